@@ -1,0 +1,1 @@
+"""One GPU host: its cards, workspaces and workers."""

@@ -1,0 +1,1 @@
+"""The shared vocabulary: job files, GPU types, events and results."""
