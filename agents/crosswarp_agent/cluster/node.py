@@ -1,0 +1,59 @@
+"""One Ray node, started under the guard and ended with its owner."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+from crosswarp_agent.cluster.guard import guarded, private_folder
+from crosswarp_agent.processes.tree import ProcessTree, readable
+from crosswarp_jobs.errors import FarmError
+
+_START_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    ip: str
+    join: str | None = None
+    """The head's Ray address. Without one, this node is the head."""
+    port: int = 0
+    labels: dict[str, str] = field(default_factory=dict)
+    resources: dict[str, float] = field(default_factory=dict)
+
+
+class RayNode:
+    def __init__(self, spec: NodeSpec, token: str, env: Mapping[str, str], files: Mapping[str, str]) -> None:
+        """Returns at once. `files` are left in the node's private HOME, for its actors."""
+        self.spec = spec
+        self.folder = private_folder()
+        self.env = guarded(env, self.folder, token)
+        for name, text in files.items():
+            (self.folder / name).write_text(text)
+        self._ready, writer = os.pipe()
+        argv = [sys.executable, "-P", "-m", "crosswarp_agent.cluster.launch", json.dumps(asdict(spec)), str(writer)]
+        self._log = (self.folder / "node.log").open("a+")
+        self.tree = ProcessTree(argv, self.env, self.folder, self._log.fileno(), pass_fds=[writer], scratch=self.folder)
+        os.close(writer)
+
+    def wait_until_ready(self) -> str:
+        """The cluster's address."""
+        if self._ready in readable([self._ready, self.tree.fileno()], _START_SECONDS) and (
+            address := os.read(self._ready, 1024)
+        ):
+            return address.decode()
+        self._log.seek(0)
+        raise FarmError(f"Ray did not start on {self.spec.ip}:\n{self._log.read()[-2000:]}")
+
+    def alive(self) -> bool:
+        return self.tree.wait(0) is None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.tree.__exit__(*details)
+        self._log.close()
+        os.close(self._ready)

@@ -1,0 +1,71 @@
+"""Running one command to its end, under a time limit and a way to abort it."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from crosswarp_agent.processes.output import OutputPipe
+from crosswarp_agent.processes.tree import ProcessTree, describe_exit, readable
+from crosswarp_jobs.units import format_duration
+
+TICK = 0.1
+
+
+class AbortedError(Exception):
+    """The head wants this lease to end now."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    seconds: float
+    name: str
+    aborted: threading.Event
+    since: float
+
+    @classmethod
+    def from_now(cls, seconds: float, name: str, aborted: threading.Event | None = None) -> "Limit":
+        return cls(seconds, name, aborted or threading.Event(), time.monotonic())
+
+    def passed(self) -> bool:
+        if self.aborted.is_set():
+            raise AbortedError
+        return time.monotonic() - self.since > self.seconds
+
+    def __str__(self) -> str:
+        return f"{self.name} ({format_duration(self.seconds)})"
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    output: str
+    overran: Limit | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and not self.overran
+
+    def __str__(self) -> str:
+        return f"ran past {self.overran}" if self.overran else describe_exit(self.status)
+
+
+def bash(script: str) -> list[str]:
+    return ["bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "-c", script]
+
+
+def run_command(argv: Sequence[str], env: Mapping[str, str], cwd: Path, overrun: Callable[[], Limit | None]) -> Exit:
+    """`overrun` is asked on every tick for the limit that has passed, if any."""
+    with contextlib.closing(OutputPipe()) as pipe, ProcessTree(argv, env, cwd, pipe.writer, expendable=True) as tree:
+        while (status := tree.wait(0)) is None:
+            if limit := overrun():
+                return Exit(tree.kill(), pipe.take(), limit)
+            readable([pipe.reader, tree.fileno()], TICK)
+            pipe.drain()
+        return Exit(status, pipe.take())
+
+
+def run_within(limit: Limit, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> Exit:
+    return run_command(argv, env, cwd, lambda: limit if limit.passed() else None)

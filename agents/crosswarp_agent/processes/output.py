@@ -1,0 +1,54 @@
+"""A pipe that is drained as it fills, keeping only the head and the tail of what came through."""
+
+import contextlib
+import fcntl
+import os
+
+KEPT_BYTES = 32 * 1024
+_PIPE_BYTES = 1024 * 1024
+
+
+class HeadAndTail:
+    def __init__(self, each: int = KEPT_BYTES) -> None:
+        self._each = each
+        self._head = self._tail = b""
+        self._total = 0
+
+    def add(self, data: bytes) -> None:
+        self._total += len(data)
+        room = self._each - len(self._head)
+        self._head += data[:room]
+        self._tail = (self._tail + data[max(room, len(data) - self._each) :])[-self._each :]
+
+    def take(self) -> str:
+        """The text so far. What follows starts afresh."""
+        dropped = self._total - len(self._head) - len(self._tail)
+        gap = f"\n[... {dropped:,} bytes left out ...]\n".encode() if dropped else b""
+        text = (self._head + gap + self._tail).decode(errors="replace")
+        self._head = self._tail = b""
+        self._total = 0
+        return text
+
+
+class OutputPipe:
+    """The write end stays open here too, so the pipe is readable only when it holds data."""
+
+    def __init__(self) -> None:
+        self.reader, self.writer = os.pipe()
+        os.set_blocking(self.reader, False)
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(self.reader, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._kept = HeadAndTail()
+
+    def drain(self) -> None:
+        """One read takes all that the pipe holds, so a flood cannot keep the reader here."""
+        with contextlib.suppress(BlockingIOError):
+            self._kept.add(os.read(self.reader, _PIPE_BYTES))
+
+    def take(self) -> str:
+        self.drain()
+        return self._kept.take()
+
+    def close(self) -> None:
+        os.close(self.reader)
+        os.close(self.writer)
