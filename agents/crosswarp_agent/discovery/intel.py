@@ -1,0 +1,150 @@
+"""Intel cards: listed by Level Zero, or else by their render nodes, and pinned by index."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from crosswarp_agent.discovery import masks
+from crosswarp_agent.discovery.backend import Backend, Gpu, Pin, Unusable
+from crosswarp_agent.discovery.host import DISPLAY, Host, PciDevice, address_order, children, read
+from crosswarp_agent.discovery.isolation import QueryFailed, ask
+
+MASK = "ZE_AFFINITY_MASK"
+HIERARCHY = "ZE_FLAT_DEVICE_HIERARCHY"
+PCI_ORDER = "ZE_ENABLE_PCI_ID_DEVICE_ORDER"
+SELECTORS: Pin = {"ONEAPI_DEVICE_SELECTOR": None, "SYCL_DEVICE_FILTER": None}
+INTEGRATED_BUS = "0000:00:02.0"
+TWO_TILES = frozenset(f"8086:{device}" for device in ("0b69", "0bd0", "0bd4", "0bd5", "0bd6", "0bd7", "0bd8"))
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One index of the flat hierarchy. Most cards have one."""
+
+    bus: str
+    pci_id: str
+    integrated: bool
+    model: str | None = None
+    uuid: str | None = None
+    driver: str | None = None
+    memory_bytes: int | None = None
+
+
+def detect(host: Host) -> Iterator[Gpu | Unusable]:
+    present = host.pci_devices("intel", DISPLAY)
+    wanted = [device for device in present if device.bus != INTEGRATED_BUS or host.lists(device.pci_id)]
+    if present and not wanted:
+        return
+    try:
+        tiles = _level_zero_tiles(host)
+        why = "Level Zero does not list it (is Intel's compute runtime new enough?)"
+    except QueryFailed as error:
+        tiles, why = [], str(error)
+    if tiles is None:
+        tiles = [tile for device in present if not _blocked(device, host) for tile in _sysfs_tiles(device, host)]
+    for device in wanted:
+        if all(tile.bus != device.bus for tile in tiles):
+            yield Unusable(f"GPU {device.label}", _blocked(device, host) or why)
+    yield from _allowed(tiles, host)
+
+
+def _level_zero_tiles(host: Host) -> list[Tile] | None:
+    """None where there is no loader, or one too old to say where a GPU sits."""
+    env = {name: value for name, value in host.env.items() if name != MASK} | {HIERARCHY: "FLAT", PCI_ORDER: "1"}
+    answer = ask("level_zero.py", "Level Zero", env, host.timeout)
+    if answer is None or any(tile["bus"] is None for tile in answer["tiles"]):
+        return None
+    # Unlike GPUs may come from several driver handles, but the mask counts across them all.
+    return sorted((Tile(**tile) for tile in answer["tiles"]), key=lambda tile: address_order(tile.bus))
+
+
+def _blocked(device: PciDevice, host: Host) -> str | None:
+    nodes = [path.name for path in children(device.path / "drm") if path.name.startswith("renderD")]
+    return device.wrong_driver("i915", "xe") or (
+        host.cannot_open(f"/dev/dri/{nodes[0]}") if nodes else "its driver made no render node"
+    )
+
+
+def _sysfs_tiles(device: PciDevice, host: Host) -> list[Tile]:
+    tile = Tile(
+        bus=device.bus,
+        pci_id=device.pci_id,
+        integrated=device.bus == INTEGRATED_BUS,
+        model=_listed_model(device.pci_id, host),
+        driver=host.module_version(device.kernel_driver or ""),
+    )
+    return [tile] * (2 if device.pci_id in TWO_TILES else 1)
+
+
+def _listed_model(pci_id: str, host: Host) -> str | None:
+    listing = read(host.root / "usr/share/misc/pci.ids") or read(host.root / "usr/share/hwdata/pci.ids")
+    section = re.search(r"^8086 .*\n((?:[\t#].*\n?)*)", listing, re.MULTILINE)
+    model = section and re.search(rf"^\t{re.escape(pci_id[5:])} .*\[(.+)\]$", section[1], re.MULTILINE)
+    return model[1] if model else None
+
+
+def _allowed(tiles: Sequence[Tile], host: Host) -> Iterator[Gpu]:
+    cards = [list(group) for _, group in groupby(tiles, key=lambda tile: tile.bus)]
+    shown = _shown(cards, host.env)
+    composite = host.env.get(HIERARCHY) == "COMPOSITE"
+    for index, card in enumerate(cards):
+        first, start = card[0], sum(map(len, cards[:index]))
+        own = [tile for tile in range(len(card)) if (first.bus, tile) in shown]
+        if not own or (first.integrated and not host.lists(first.pci_id)):
+            continue
+        if not composite:
+            mask = ",".join(str(start + tile) for tile in own)
+        else:
+            mask = str(index) if len(own) == len(card) else ",".join(f"{index}.{tile}" for tile in own)
+        yield Gpu(
+            slot=first.bus,
+            pin={**SELECTORS, MASK: mask, PCI_ORDER: "1", HIERARCHY: host.env.get(HIERARCHY) or "FLAT"},
+            model=first.model,
+            bus=first.bus,
+            pci_id=first.pci_id,
+            uuid=card[own[0]].uuid,
+            driver=first.driver,
+            memory_bytes=sum(card[tile].memory_bytes or 0 for tile in own) or None,
+        )
+
+
+def _shown(cards: Sequence[Sequence[Tile]], env: Mapping[str, str]) -> set[tuple[str, int]]:
+    """The bus and number of each tile that the agent's own mask allows, counted as the driver would count."""
+    if env.get(PCI_ORDER, "0") in ("", "0"):
+        cards = sorted(cards, key=lambda card: card[0].integrated)
+    tiles = [[(card[0].bus, number) for number in range(len(card))] for card in cards]
+    flat = [tile for card in tiles for tile in card]
+    entries = _entries(env)
+    if entries is None:
+        return set(flat)
+    if env.get(HIERARCHY) == "COMPOSITE":
+        meanings = {str(index): card for index, card in enumerate(tiles)}
+        meanings |= {f"{index}.{tile[1]}": [tile] for index, card in enumerate(tiles) for tile in card}
+    else:
+        meanings = {str(index): [tile] for index, tile in enumerate(flat)}
+    return {tile for entry in entries for tile in meanings.get(entry, [])}
+
+
+def _entries(env: Mapping[str, str]) -> list[str] | None:
+    mask = env.get(MASK, "")
+    return None if mask in ("", "default") else [entry.strip() for entry in mask.split(",")]
+
+
+def nth(index: int, env: Mapping[str, str]) -> Pin | None:
+    entries = _entries(env)
+    if entries is None:
+        # The driver's own order puts an integrated GPU last.
+        return {**SELECTORS, MASK: str(index), PCI_ORDER: None}
+    usable = [entry for entry in entries if masks.index_of(entry.partition(".")[0]) is not None]
+    return {**SELECTORS, MASK: usable[index]} if index < len(usable) else None
+
+
+def comparable_uuid(uuid: str) -> str | None:
+    # The last byte numbers the tile.
+    digits = uuid.lower().replace("-", "")
+    return digits[:30] if re.fullmatch(r"[0-9a-f]{32}", digits) and digits.strip("0") else None
+
+
+# An empty mask exposes every Intel GPU, so hiding them takes an index that cannot exist.
+BACKEND = Backend(detect=detect, hidden={MASK: "9999"}, nth=nth, comparable_uuid=comparable_uuid)

@@ -1,0 +1,97 @@
+"""List NVIDIA's GPUs through NVML. Arguments: the answer's prefix, and the folder that holds pynvml."""
+
+import contextlib
+import ctypes
+import json
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+
+def survey(pynvml_folder: str) -> dict[str, Any] | None:
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+    sys.path.append(pynvml_folder)
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        count = pynvml.nvmlDeviceGetCount()
+    except pynvml.NVMLError as error:
+        return {"error": str(error)}
+    gpus, lost = [], []
+    for index in range(count):
+        try:
+            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+            gpus.append({**describe(pynvml, handle), **place(pynvml, handle), "slices": slices(pynvml, handle)})
+        except pynvml.NVMLError as error:
+            lost.append({"index": index, "error": str(error)})
+    # CUDA numbers the fastest GPU first, which only it can tell, and only among unlike GPUs does it matter.
+    unlike = len({gpu["model"] for gpu in gpus}) > 1
+    return {
+        "driver": optional(pynvml, pynvml.nvmlSystemGetDriverVersion),
+        "gpus": gpus,
+        "lost": lost,
+        "cuda_order": cuda_order() if unlike and os.environ.get("CUDA_VISIBLE_DEVICES") else None,
+    }
+
+
+def optional(nvml: Any, call: Callable[..., Any], *arguments: Any) -> Any:
+    with contextlib.suppress(nvml.NVMLError):
+        return call(*arguments)
+    return None
+
+
+def describe(nvml: Any, handle: Any) -> dict[str, Any]:
+    memory = optional(nvml, nvml.nvmlDeviceGetMemoryInfo, handle)
+    return {
+        "uuid": nvml.nvmlDeviceGetUUID(handle),
+        "model": optional(nvml, nvml.nvmlDeviceGetName, handle),
+        "memory_bytes": None if memory is None else memory.total,
+    }
+
+
+def place(nvml: Any, handle: Any) -> dict[str, Any]:
+    pci = optional(nvml, nvml.nvmlDeviceGetPciInfo, handle)
+    if pci is None or not pci.pciDeviceId:
+        return {"bus": None, "pci_id": None}
+    return {
+        "bus": f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0",
+        "pci_id": f"{pci.pciDeviceId & 0xFFFF:04x}:{pci.pciDeviceId >> 16:04x}",
+    }
+
+
+def slices(nvml: Any, handle: Any) -> list[dict[str, Any]] | None:
+    """The MIG instances, or None where MIG is off."""
+    mode = optional(nvml, nvml.nvmlDeviceGetMigMode, handle)
+    if not mode or mode[0] != nvml.NVML_DEVICE_MIG_ENABLE:
+        return None
+    places = range(nvml.nvmlDeviceGetMaxMigDeviceCount(handle))
+    handles = [optional(nvml, nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, index) for index in places]
+    return [describe(nvml, instance) for instance in handles if instance is not None]
+
+
+def cuda_order() -> list[str] | None:
+    del os.environ["CUDA_VISIBLE_DEVICES"]
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    count, device, raw = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
+        return None
+    order = []
+    for index in range(count.value):
+        if cuda.cuDeviceGet(ctypes.byref(device), index) or cuda.cuDeviceGetUuid(raw, device):
+            return None
+        order.append(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+    return order
+
+
+if __name__ == "__main__":
+    print(f"\n{sys.argv[1]}{json.dumps(survey(sys.argv[2]))}", flush=True)
+    os._exit(0)  # A driver's exit handlers can hang too.
