@@ -1,0 +1,31 @@
+"""Strip what terminals, CI systems and launchers add to each line of a log."""
+
+import re
+import textwrap
+
+LONGEST_LINE = 4000
+
+_ESCAPES = re.compile(r"(?:\x1b|␛)(?:\[[0-9;?]{0,40}+[A-Za-z]|[\]_][^\x07\x1b\n]{0,400}+(?:\x07|\x1b\\))")
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+_STAMP = rf"(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
+_PREFIXES = (
+    rf"(?:[^\t]{{1,200}}+\t[^\t]{{1,200}}+\t)?{_STAMP}(?: \d\d[OE]\+?)?",  # GitHub, its CLI, GitLab
+    rf"\[{_STAMP}\]",  # Jenkins, Buildkite
+    r"#\d{1,4} \d{1,6}\.\d{1,3}",  # docker build
+    r"\[rank\d{1,5}\]:",
+    r"\([\w.:]{1,60}+ pid=\d{1,8}(?:, ip=[\d.]{7,15})?\)",
+    rf"ERROR \d\d-\d\d {_CLOCK} \[?[\w./]{{1,80}}+:\d{{1,6}}\]",
+)
+_PREFIX = re.compile(rf"(?:(?:{'|'.join(_PREFIXES)})(?: |$)|##\[error\]){{1,4}}")
+
+
+def clean_lines(log: str) -> list[str]:
+    lines = []
+    for line in _ESCAPES.sub("", log).replace("\ufeff", "").splitlines():
+        if len(line) > LONGEST_LINE:
+            line = f"{line[: LONGEST_LINE // 2]} … {line[-LONGEST_LINE // 2 :]}"
+        prefix = _PREFIX.match(line)
+        lines.append((line[prefix.end() :] if prefix else line).rstrip())
+    if all(line[:1] in " \t" for line in lines):
+        return textwrap.dedent("\n".join(lines)).split("\n")
+    return lines

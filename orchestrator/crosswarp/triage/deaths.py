@@ -1,0 +1,92 @@
+"""Explain a process that hung, died on a signal or just exited."""
+
+import re
+from collections.abc import Sequence
+
+from crosswarp.triage.endings import exit_status_in
+from crosswarp.triage.evidence import Evidence, Frame
+from crosswarp.triage.findings import Finding, from_hit
+from crosswarp.triage.rules import KINDS, Hit, Kind, first_hit, rulebook
+from crosswarp.triage.signatures import gist, placed, placed_exactly
+
+SIGNAL_KINDS: dict[str, Kind] = {
+    "SIGSEGV": "segfault",
+    "SIGBUS": "segfault",
+    "SIGABRT": "abort",
+    "SIGILL": "abort",
+    "SIGFPE": "abort",
+    "SIGKILL": "out_of_memory",
+}
+LAST_WORDS = 12
+"""A process survives many errors. Only one this close to the end of its output can be why it died."""
+
+_NATIVE_FRAME = re.compile(r"\s*+(?:frame )?#\d++[: ]|\s*+\d++ ++\S++ ++0x|\s*+Binary file ")
+_COMPLAINT = re.compile(r"error|fatal|fail|cannot|not found", re.IGNORECASE)
+
+
+def is_compiling(frames: Sequence[Frame]) -> bool:
+    pattern = rulebook().compiler_frames
+    return any(pattern.search(f"{frame.path}:{frame.function}") for frame in frames)
+
+
+def hang(frames: Sequence[Frame], headline: str) -> Finding:
+    doing = "" if not frames else " while compiling" if is_compiling(frames) else " while running"
+    return Finding("hang", placed(f"timed out{doing}", frames), headline)
+
+
+def explain_hang(evidence: Evidence) -> Finding:
+    book = rulebook()
+    frames = evidence.stack or (evidence.chain[-1].frames if evidence.chain else [])
+    raised = [line for exception in evidence.chain for line in exception.lines[:1]]
+    if hit := first_hit(book.select("cause", ["device_fault"]), book.unsurvived([*raised, *evidence.output])):
+        return from_hit(hit, frames, evidence.output)
+    said = (line for line in evidence.output[:1] if re.search(r"time|longer than|still running", line, re.IGNORECASE))
+    return hang(frames, evidence.ending if evidence.timed_out and evidence.ending else next(said, ""))
+
+
+def explain_signal(evidence: Evidence, signal: str) -> Finding:
+    book, stack = rulebook(), evidence.stack
+    frames = stack or (evidence.chain[-1].frames if evidence.chain else [])
+    kind = SIGNAL_KINDS.get(signal, "error")
+    output = book.unsurvived(evidence.output)
+    # An uncaught C++ exception ends in SIGABRT, whatever it was about. The other signals have fewer causes.
+    causes: Sequence[Kind] = KINDS if signal == "SIGABRT" else ["out_of_memory"] if signal == "SIGKILL" else []
+    if hit := _cause(output, causes, compiler=kind in ("segfault", "abort")):
+        return from_hit(hit, frames, output)
+    last = first_hit(book.select("hint", ["abort"]), _last_words(output)) if kind in ("segfault", "abort") else None
+    what = f"{signal}: {from_hit(last, [], []).signature}" if last else signal
+    if kind in ("segfault", "abort") and is_compiling(stack):
+        kind = "compiler_crash"
+    return Finding(kind, placed_exactly(what, frames), last.line if last else evidence.ending or "")
+
+
+def explain_exit(evidence: Evidence) -> Finding:
+    """For a log with no exception and no signal: an exit status, or a few pasted lines."""
+    book = rulebook()
+    output = book.unsurvived(evidence.output)
+    hit = _cause(output, KINDS, compiler=True) or first_hit(book.select("wrapper"), _last_words(output))
+    if hit is None and evidence.ending is None:
+        hit = first_hit(book.select("cause"), output) or first_hit(book.select("hint"), _last_words(output))
+    if hit:
+        return from_hit(hit, evidence.stack, output)
+    if evidence.ending:
+        return Finding(
+            "error", placed(f"exit status {exit_status_in(evidence.ending)}", evidence.stack), evidence.ending
+        )
+    lines = output or evidence.output or [""]
+    line = next((line for line in reversed(lines) if _COMPLAINT.search(line)), lines[-1])
+    return Finding("error", gist(line) or "no message", line)
+
+
+def _cause(output: Sequence[str], kinds: Sequence[Kind], compiler: bool) -> Hit | None:
+    book = rulebook()
+    # Faults and compilers print pages of state after the line that matters.
+    return (
+        first_hit(book.select("cause", ["device_fault"]), output)
+        or first_hit(book.select("cause", [kind for kind in kinds if kind != "mismatch"]), _last_words(output))
+        or (first_hit(book.select("cause", ["compiler_crash"]), output) if compiler else None)
+    )
+
+
+def _last_words(output: Sequence[str]) -> list[str]:
+    return [line for line in output if not _NATIVE_FRAME.match(line)][-LAST_WORDS:]

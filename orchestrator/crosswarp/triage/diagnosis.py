@@ -1,0 +1,37 @@
+"""Choose between a time-out, a death and an exception, and explain whichever ended the test."""
+
+from dataclasses import dataclass
+
+from crosswarp.triage import deaths, exceptions
+from crosswarp.triage.endings import signal_name
+from crosswarp.triage.reading import read
+from crosswarp.triage.rules import Kind
+
+LONGEST_HEADLINE = 300
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: Kind
+    signature: str
+    """The same for one fault across hosts, paths, addresses and parameters."""
+    signal: str | None
+    headline: str
+    """The line of the log to read first."""
+
+
+def classify(log: str, signal: str | None = None, *, timed_out: bool = False) -> Diagnosis:
+    evidence = read(log)
+    signal = signal_name(signal) if signal else evidence.signal
+    if timed_out or evidence.timed_out:
+        finding = deaths.explain_hang(evidence)
+    elif signal:
+        finding = deaths.explain_signal(evidence, signal)
+    elif evidence.chain:
+        finding = exceptions.explain(evidence)
+    else:
+        finding = deaths.explain_exit(evidence)
+    headline = finding.headline.strip() or finding.signature
+    if len(headline) > LONGEST_HEADLINE:
+        headline = f"{headline[: LONGEST_HEADLINE // 2 - 2]} … {headline[-LONGEST_HEADLINE // 2 + 1 :]}"
+    return Diagnosis(finding.kind, finding.signature, signal, headline)

@@ -1,0 +1,92 @@
+"""Explain a chain of exceptions by its root cause."""
+
+from collections.abc import Sequence
+
+from crosswarp.triage.deaths import hang, is_compiling
+from crosswarp.triage.evidence import Evidence, Frame, Raised
+from crosswarp.triage.findings import Finding, from_hit
+from crosswarp.triage.messages import reason, statements
+from crosswarp.triage.rules import KINDS, Hit, Strength, first_hit, rulebook
+from crosswarp.triage.signatures import gist, own_frame, placed
+
+ASSERTIONS = ("AssertionError", "Failed")
+
+
+def explain(evidence: Evidence) -> Finding:
+    book, chain = rulebook(), evidence.chain
+    messages = [lines[:1] + book.unsurvived(lines[1:]) for lines in map(statements, chain)]
+    # The last exception's frames lead from the test to where the one before it was caught.
+    frames = [frame for raised in reversed(chain) for frame in raised.frames]
+    hit = _earliest("cause", messages)
+    wrapper = _earliest("wrapper", messages)
+    if hit is None and wrapper and wrapper.rule.kind != "compile_error":
+        kinds = [kind for kind in KINDS if kind != "mismatch"]
+        hit = first_hit(book.select("cause", kinds), book.unsurvived(evidence.output))
+    hit = hit or wrapper
+    if hit is None:
+        return _unnamed(evidence, messages, frames)
+    if hit.rule.kind == "compile_error":
+        return _rejected_kernel(chain, messages, frames)
+    if hit.rule.kind == "mismatch":
+        return _mismatch(evidence, hit.line, reason([hit.line])[1], frames)
+    if hit.rule.kind == "hang":
+        return hang(frames, hit.line)
+    return from_hit(hit, frames, evidence.output)
+
+
+def _earliest(strength: Strength, messages: Sequence[Sequence[str]]) -> Hit | None:
+    rules = rulebook().select(strength)
+    # Retry loops and recursion make long chains, whose middle repeats.
+    ends = messages if len(messages) <= 16 else [*messages[:8], *messages[-8:]]
+    return next((hit for lines in ends if (hit := first_hit(rules, lines))), None)
+
+
+def _unnamed(evidence: Evidence, messages: list[list[str]], frames: list[Frame]) -> Finding:
+    """No driver or compiler is quoted, so go by where it was raised, and then by its wording."""
+    book, chain = rulebook(), evidence.chain
+    index = _telling(chain)
+    root, (line, text) = chain[index], reason(messages[index])
+    if root.frames and book.front_end_frames.search(str(root.frames[-1].path)) and _compiles(chain, frames):
+        return _rejected_kernel(chain, messages, frames)
+    asserted = root.type in ASSERTIONS
+    own = own_frame(root.frames)
+    in_test = asserted and own is not None and (own.is_test or own.file.startswith("test_"))
+    hints = book.select("hint", [kind for kind in KINDS if kind != "abort"])
+    if not in_test and (hit := first_hit(hints, [messages[index][0], line])):
+        return from_hit(hit, frames, evidence.output)
+    name = messages[index][0].partition(":")[0].rpartition(".")[2]
+    what = ": ".join(filter(None, (name, gist(text, evidence.parameters)))) if name.isidentifier() else gist(line)
+    if root.frames and is_compiling(root.frames[-1:]):
+        return Finding("compiler_crash", placed(what or "no message", frames), line)
+    if asserted and not _inside_library(root):
+        return _mismatch(evidence, root.lines[0], text, frames)
+    return Finding("error", placed(what or "no message", frames), line)
+
+
+def _telling(chain: Sequence[Raised]) -> int:
+    """The root, unless it is a look-up that code expects to miss, such as a cache's."""
+    routine = ("KeyError", "AttributeError", "StopIteration")
+    return next((index for index, raised in enumerate(chain) if raised.type not in routine), 0)
+
+
+def _compiles(chain: Sequence[Raised], frames: Sequence[Frame]) -> bool:
+    return is_compiling(frames) or any(raised.type == "InterpreterError" for raised in chain)
+
+
+def _inside_library(raised: Raised) -> bool:
+    path = raised.frames[-1].path if raised.frames else ""
+    return rulebook().library_frames.search(path) is not None and "test" not in path.rpartition("-packages/")[2]
+
+
+def _rejected_kernel(chain: Sequence[Raised], messages: list[list[str]], frames: list[Frame]) -> Finding:
+    line, text = next((said for lines in messages if (said := reason(lines))[1]), (messages[0][0], chain[0].type))
+    return Finding("compile_error", placed(gist(text) or "kernel rejected", frames), line)
+
+
+def _mismatch(evidence: Evidence, line: str, text: str, frames: list[Frame]) -> Finding:
+    """Checks share helpers and messages, so the test's own statement is what tells them apart."""
+    test = next((frame for frame in frames if frame.is_test), None) or own_frame(frames)
+    statement = gist(test.source.partition("  #")[0].partition(', "')[0][:80]) if test else ""
+    what = " at ".join(filter(None, (gist(text, evidence.parameters), statement))) or "assertion failed"
+    where = test or evidence.test
+    return Finding("mismatch", f"{what} in {where}" if where else what, line)

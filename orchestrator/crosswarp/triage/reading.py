@@ -1,0 +1,203 @@
+"""Read pytest's reports, Python's tracebacks and faulthandler's dumps, in one pass over a log's lines."""
+
+import re
+
+from crosswarp.triage import endings
+from crosswarp.triage.cleaning import clean_lines
+from crosswarp.triage.evidence import Evidence, Frame, Raised
+
+LONGEST_MESSAGE = 200
+
+_TITLE = re.compile(r"_{1,200}+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*) _+$")
+_SECTION = re.compile(r"[-=]{3,200}+ (.+) [-=]{3}")
+_GROUP_MARGIN = re.compile(r" {2,16}+[|+](?: |$)")
+_PYTHON_FRAME = re.compile(r'\s*+File "([^"]*+)", line [\d?]++(,)?(?: in (.+))?')
+_PYTEST_FRAME = re.compile(r"([^\s:][^:]*+):\d++:(?: in (\S+)| [\w.]++)?$")
+_DEFINITION = re.compile(r"[> ] {3}(?:async )?def (\w+)")
+_ARGUMENT = re.compile(r"[A-Za-z_]\w*+ ++= ")
+_WORD_VALUE = re.compile(r"= '([A-Za-z][\w-]{2,40})'")
+_EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*+(?::|$)")
+_EXCEPTION_NAME = re.compile(r"[\w.]*(?:Error|Exception|OutOfResources|Failure|Failed|LanguageConstruct)(?::|$)")
+_SUMMARY = re.compile(r"(?:FAILED|ERROR) (?:\[[\d.]++s\] )?\S+\.py(?:::|$| )")
+_PROGRESS = re.compile(r"[^\s:]++::[\w:]++(?:\[.*?\](?= |$))? ?")
+_THREAD = re.compile(r"(Current thread|Thread|Stack) .{0,100}\(most recent call first\)|~+ Stack of ")
+_CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
+
+
+def read(log: str) -> Evidence:
+    reader = _Reader()
+    for line in clean_lines(log):
+        reader.feed(line)
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.found = Evidence()
+        self.section = "report"
+        self.chains: dict[str, list[Raised]] = {}
+        """By where it stood: pytest's first chain, and the last of each other sort."""
+        self.chain: list[Raised] = []
+        self.chained = False
+        self.frames: list[Frame] = []
+        self.entry = Frame("", "")
+        """In pytest's long style a frame's place follows its source, and its exception too."""
+        self.marked: Raised | None = None
+        self.message: Raised | None = None
+        self.in_traceback = False
+        self.threads: list[tuple[bool, list[Frame]]] = []
+        self.died_in_report = False
+
+    def feed(self, line: str) -> None:
+        if self.section == "another test":
+            return
+        if line[:1] in "_-=" and self._heading(line):
+            self.marked, self.message, self.in_traceback = None, None, False
+        elif self.section == "warnings":
+            return
+        elif self.section == "report" and (line == "E" or line.startswith("E  ")):
+            self._marked_line(line[1:])
+        else:
+            self.marked = None
+            margin = _GROUP_MARGIN.match(line)
+            self._line(line[margin.end() :] if margin else line)
+
+    def _heading(self, line: str) -> bool:
+        if line.startswith("_ _ _"):
+            return True
+        if title := _TITLE.match(line):
+            if self.found.test is not None and self.chains:
+                self.section = "another test"
+            else:
+                self.section = "report"
+                self.found.test, _, parameters = title[1].partition("[")
+                self.found.parameters.update(re.findall(r"[A-Za-z]\w{2,40}", parameters))
+            return True
+        if section := _SECTION.match(line):
+            name = section[1]
+            captured = name == "output" or name.startswith("Captured")
+            self.section = "output" if captured else "warnings" if name == "warnings summary" else "report"
+        return section is not None
+
+    def _marked_line(self, text: str) -> None:
+        if self.marked is None:
+            self.marked = self._raised("pytest", [])
+        lines, stripped = self.marked.lines, text.strip()
+        if lines:
+            if len(lines) < LONGEST_MESSAGE:
+                lines.append(text[3:])
+        elif stripped.startswith("assert "):
+            lines.append(f"AssertionError: {stripped}")
+        else:
+            lines.append(stripped)
+
+    def _raised(self, sort: str, lines: list[str]) -> Raised:
+        if not self.chained:
+            self.chain = []
+        if sort != "pytest" or sort not in self.chains:
+            self.chains[sort] = self.chain
+        raised = Raised(lines, self.frames)
+        self.chain.append(raised)
+        self.frames, self.chained, self.in_traceback, self.message = [], False, False, None
+        return raised
+
+    def _line(self, line: str) -> None:
+        if line.startswith(_CHAINED):
+            self.chained, self.message = True, None
+        elif line.endswith("Traceback (most recent call last):"):
+            self.frames, self.in_traceback, self.message = [], True, None
+        elif thread := _THREAD.match(line):
+            self.threads.append((thread[1] == "Current thread", []))
+            self.message = None
+        elif frame := _PYTHON_FRAME.match(line):
+            self._python_frame(Frame(frame[1].replace("\\", "/"), frame[3] or ""), dumped=frame[2] is None)
+        elif self.in_traceback and line[:1] in " \t":
+            self._source(line)
+        elif _EXCEPTION.match(line) and (self.in_traceback or self._stands_alone(line)):
+            self.message = self._raised(self.section, [line])
+            self.found.output.append(line)
+        elif _SUMMARY.match(line):
+            self._summary(line)
+        elif self.message is not None or self.section == "output" or not self._report_line(line):
+            self._printed(line)
+
+    def _stands_alone(self, line: str) -> bool:
+        """Whether this is an exception with no traceback above it, and no part of another one's message."""
+        return self.message is None and _EXCEPTION_NAME.match(line, 0, 200) is not None
+
+    def _python_frame(self, frame: Frame, dumped: bool) -> None:
+        if dumped and frame.function:
+            if not self.threads:
+                self.threads.append((True, []))
+            self.threads[-1][1].append(frame)
+        else:
+            self.frames.append(frame)
+            self.in_traceback, self.message = True, None
+
+    def _source(self, line: str) -> None:
+        if self.frames and not self.frames[-1].source:
+            self.frames[-1].source = line.strip()
+
+    def _summary(self, line: str) -> None:
+        self.message = None
+        test, _, reason = line.rpartition("] - ") if "] - " in line else line.partition(" - ")
+        if reason and "summary" not in self.chains:
+            self.found.test = self.found.test or test.partition("[")[0].rpartition("::")[2]
+            first = f"AssertionError: {reason}" if reason.startswith("assert ") else reason
+            self.chains["summary"] = [Raised([first], [])]
+
+    def _report_line(self, line: str) -> bool:
+        """Take in a line of pytest's own: a frame, its source or its arguments."""
+        if line[:1] in " \t>":
+            if definition := _DEFINITION.match(line):
+                self.entry.function = self.entry.function or definition[1]
+            if line.startswith(">"):
+                self.entry.source = line[1:].strip()
+            elif not self.entry.function:
+                self._source(line)
+            return not line.lstrip().startswith("what():")
+        if _ARGUMENT.match(line):
+            if not (self.frames or self.chain):
+                self.found.parameters.update(_WORD_VALUE.findall(line))
+            return True
+        frame = _PYTEST_FRAME.match(line)
+        if frame is None:
+            return False
+        if frame[2]:
+            self.frames.append(Frame(frame[1], frame[2]))
+        else:
+            self.entry.path = frame[1]
+            (self.frames if line.endswith(":") or not self.chain else self.chain[-1].frames).append(self.entry)
+        self.entry = Frame("", "")
+        return True
+
+    def _printed(self, line: str) -> None:
+        if progress := _PROGRESS.match(line):
+            line = line[progress.end() :] if ".py::" in progress[0] else line
+        if not line or line.startswith("Extension modules:"):
+            return
+        found, signal = self.found, endings.signal_in(line)
+        timed_out = endings.says_timed_out(line)
+        if signal or timed_out:
+            self.message = None
+            self.died_in_report |= self.section == "report"
+            if not (found.signal or found.timed_out):
+                found.signal, found.timed_out, found.ending = signal, timed_out, line
+        elif found.ending is None and endings.exit_status_in(line):
+            found.ending = line
+        elif self.message is not None and len(self.message.lines) < LONGEST_MESSAGE:
+            self.message.lines.append(line)
+        found.output.append(line)
+
+    def finish(self) -> Evidence:
+        found, chains = self.found, self.chains
+        reported = chains.get("pytest") or chains.get("report") or chains.get("summary")
+        found.chain = reported or chains.get("output", [])
+        if reported and not self.died_in_report:
+            # The test lived to raise, so a death in its output is a child process's.
+            found.signal, found.timed_out, found.ending = None, False, None
+        current = [frames for is_current, frames in self.threads if is_current and frames]
+        testing = [frames for _, frames in self.threads if any(frame.is_test for frame in frames)]
+        others = [frames for _, frames in reversed(self.threads) if frames]
+        found.stack = next((frames[::-1] for frames in current + testing + others), [])
+        return found

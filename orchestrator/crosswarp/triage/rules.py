@@ -1,0 +1,99 @@
+"""Load rules.yaml, and find the first rule that some lines satisfy."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+Kind = Literal[
+    "mismatch",
+    "compile_error",
+    "compiler_crash",
+    "out_of_resources",
+    "out_of_memory",
+    "device_fault",
+    "unsupported",
+    "environment",
+    "segfault",
+    "abort",
+    "hang",
+    "error",
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Strength = Literal["cause", "wrapper", "hint"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: Kind
+    phrases: tuple[tuple[str, ...], ...]
+    """Each is the literal pieces between a phrase's stars, in lower case."""
+    strength: Strength = "cause"
+    name: str | None = None
+    keep: str | None = None
+    placed: bool = True
+
+
+@dataclass(frozen=True)
+class Hit:
+    rule: Rule
+    line: str
+    start: int
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    rules: tuple[Rule, ...]
+    survived: tuple[str, ...]
+    library_frames: re.Pattern[str]
+    compiler_frames: re.Pattern[str]
+    front_end_frames: re.Pattern[str]
+
+    def select(self, strength: Strength, kinds: Sequence[Kind] = KINDS) -> list[Rule]:
+        return [rule for rule in self.rules if rule.strength == strength and rule.kind in kinds]
+
+    def unsurvived(self, lines: Iterable[str]) -> list[str]:
+        """Without warnings, and errors that the program says it got over."""
+        return [line for line in lines if not any(map(line.lower().__contains__, self.survived))]
+
+
+@functools.cache
+def rulebook() -> Rulebook:
+    import yaml  # Here, so that a command that classifies nothing does not wait for it.
+
+    text = Path(__file__).with_name("rules.yaml").read_text(encoding="utf-8")
+    data = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return Rulebook(
+        rules=tuple(_rule(**row) for row in data["rules"]),
+        survived=tuple(phrase.lower() for phrase in data["survived"]),
+        **{name: re.compile("|".join(patterns)) for name, patterns in data["frames"].items()},
+    )
+
+
+def _rule(kind: Kind, when: list[str], **options: Any) -> Rule:
+    options.setdefault("placed", kind not in ("environment", "unsupported"))
+    return Rule(kind, tuple(tuple(phrase.lower().split("*")) for phrase in when), **options)
+
+
+def first_hit(rules: Iterable[Rule], lines: Sequence[str]) -> Hit | None:
+    lowered = [line.lower() for line in lines]
+    text = "\n".join(lowered)
+    for rule in rules:
+        possible = [pieces for pieces in rule.phrases if pieces[0] in text and all(map(text.__contains__, pieces))]
+        for line, lower in zip(lines, lowered, strict=True) if possible else ():
+            starts = [start for pieces in possible if (start := _find(pieces, lower)) >= 0]
+            if starts:
+                return Hit(rule, line, min(starts))
+    return None
+
+
+def _find(pieces: Sequence[str], line: str) -> int:
+    """Taking each piece as early as it comes never needs a second try, so this is linear."""
+    start = position = line.find(pieces[0])
+    for piece in pieces:
+        if position < 0 or (position := line.find(piece, position)) < 0:
+            return -1
+        position += len(piece)
+    return start

@@ -1,0 +1,483 @@
+# What drivers, compilers and libraries print, and the failure kind that it means. The first rule that matches wins.
+#
+# when      Phrases, of which a line must hold one. Case is ignored, and * stands for any text.
+# strength  cause (the default): names the fault, in an exception or in a dead process's output.
+#           wrapper: says only that a step failed, so a cause in the test's output comes first.
+#           hint: everyday words, trusted only in an exception that nothing else explains.
+# name      Opens the signature. Without `name` or `keep`, the signature quotes the clause that matched.
+# keep      A regular expression whose groups, taken from the matching line, go into the signature.
+# placed    Whether the signature names the project's function. By default it does, but for `environment` and
+#           `unsupported`: one missing library is one fault, however many tests meet it.
+
+# A line of output with one of these is about something that the program got over.
+survived:
+  - "warning"
+  - "[warn"
+  - "autotuning failed"
+  - "retrying"
+  - "falling back"
+  - "fallback to"
+  - "skipping"
+  - "ignoring"
+  - "to enable device-side assertions"
+
+# Regular expressions over a frame's path. The compiler's are over `path:function`.
+frames:
+  library_frames:
+    - '-packages/(?:torch|triton|numpy|_pytest|pytest\w*|pluggy|xdist|execnet|intel_extension_for_pytorch)[/.]'
+    - '(?:^|/)triton/(?:runtime/|compiler/|language/|backends/|testing\.py)'
+    - '(?:^|/)torch/(?:_\w{1,30}|nn|cuda|xpu|autograd|testing|utils|optim)[/.]'
+    - '/lib(?:64)?/python3[.\dt]{0,4}/(?!site-packages|dist-packages)'
+    - 'crosswarp_probe/|torchinductor_|^<'
+  compiler_frames:
+    - 'triton/backends/\w{1,20}/compiler\.py:(?:make_|gen_|optimize_|<lambda>)'
+    - 'triton/compiler/compiler\.py:(?:compile|make_ir|_init_handles|\w{1,20}_to_\w|optimize_)'
+    - 'triton/compiler/code_generator\.py'
+    - 'triton/backends/intel/driver\.py:load_binary'
+  front_end_frames:
+    - 'triton/language/|triton/compiler/code_generator\.py'
+
+rules:
+  # First, because these messages go on to quote values and expected errors.
+  - kind: mismatch
+    when:
+      - "Tensor-likes are not"
+      - "Scalars are not"
+      - "Not equal to tolerance"
+      - "Arrays are not"
+      - "DID NOT RAISE"
+      - "DID NOT WARN"
+      - "Regex pattern did not match"
+      - "AssertionError: * not raised"
+      - "AssertionError: * not found in "
+      - "AssertionError: \"*\" does not match \""
+      - "The values for attribute * do not match"
+      - "Jacobian mismatch"
+      - "Backward is not reentrant"
+
+  - kind: hang
+    when: ["Failed: Timeout >", "Failed: Timeout (>", "TimeoutExpired: ", "Watchdog caught collective operation timeout"]
+
+  # Device faults
+  - kind: device_fault
+    name: illegal memory access
+    when: ["illegal memory access", "cudaErrorIllegalAddress", "hipErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS"]
+  - kind: device_fault
+    name: device-side assert
+    when: ["device-side assert triggered", "cudaErrorAssert", "CUDA_ERROR_ASSERT"]
+  - kind: device_fault
+    name: device-side assert
+    keep: 'Assertion `(.{1,200}?)[`''] failed'
+    when: ["block: [*thread: [*Assertion", "global id: [*local id: [*Assertion", "Device-side assertion `"]
+  - kind: device_fault
+    name: misaligned address
+    when: ["misaligned address", "cudaErrorMisalignedAddress", "CUDA_ERROR_MISALIGNED_ADDRESS"]
+  - kind: device_fault
+    name: illegal instruction
+    when: ["an illegal instruction was", "cudaErrorIllegalInstruction", "CUDA_ERROR_ILLEGAL_INSTRUCTION"]
+  - kind: device_fault
+    name: launch failure
+    when: ["unspecified launch failure", "cudaErrorLaunchFailure", "hipErrorLaunchFailure", "CUDA_ERROR_LAUNCH_FAILED"]
+  - kind: device_fault
+    name: device lost
+    when: ["ERROR_DEVICE_LOST", "ERROR_DEVICE_REQUIRES_RESET", "[ZE]: 0x70000001", "GPU is lost", "device was lost"]
+  - kind: device_fault
+    name: memory access fault
+    when: ["Memory access fault by GPU"]
+  - kind: device_fault
+    name: page fault on the GPU
+    when: ["Segmentation fault from GPU", "Unexpected page fault from GPU", "amdgpu*page fault (src_id"]
+  - kind: device_fault
+    name: GPU hang
+    when: ["GPU Hang", "amdgpu*ring * timeout", "i915*Resetting * for ", "Fence expiration time out", "Timedout job: "]
+  - kind: device_fault
+    keep: '(HSA_STATUS_ERROR\w*)'
+    when:
+      - "HSA_STATUS_ERROR_MEMORY_"
+      - "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION"
+      - "HSA_STATUS_ERROR_EXCEPTION"
+      - "HSA_STATUS_ERROR_INVALID_PACKET_FORMAT"
+      - "HSA_STATUS_ERROR_FATAL"
+  - kind: device_fault
+    name: Xid
+    keep: 'Xid \([^)]{0,40}\): \d+, (?:pid=[^,]{0,20}, )?(?:name=[^,]{0,40}, )?(.*)'
+    when: ["NVRM: Xid"]
+  - kind: device_fault
+    when:
+      - "hardware stack error"
+      - "invalid program counter"
+      - "operation not supported on global/shared address space"
+      - "launch timed out and was terminated"
+      - "uncorrectable ECC error"
+      - "uncorrectable NVLink error"
+      - "Invalid access of peer GPU memory"
+      - "fallen off the bus"
+      - "HW Exception by GPU"
+      - "AssertHandler::printMessage"
+      - "Engine memory CAT error"
+      - "Engine reset: engine_class"
+      - "Fault response: Unsuccessful"
+      - "declared device * as wedged"
+      - "device wedged"
+      - "GPU reset begin"
+      - "Invalid __global__ "
+      - "Invalid __shared__ "
+
+  # Resources of one kernel
+  - kind: out_of_resources
+    name: out of resource
+    keep: 'out of resource: ([^,.]{1,60})'
+    when: ["out of resource: "]
+  - kind: out_of_resources
+    name: too many resources for launch
+    when: ["too many resources requested", "LaunchOutOfResources", "LAUNCH_OUT_OF_RESOURCES"]
+  - kind: out_of_resources
+    when:
+      - "uses too much shared data"
+      - "uses too much local data"
+      - "uses too much parameter space"
+      - "Register allocation failed"
+      - "Insufficient registers"
+      - "ran out of registers"
+      - "too many blocks in cooperative launch"
+      - "work-items in each dimension of a work-group cannot exceed"
+      - "number of work-items in a work-group cannot exceed"
+      - "Exceeded the number of registers"
+      - "exceeds*scratch space"
+      - "scratch space exceeds"
+      - "local memory (*) exceeds limit"
+      - "local memory limit exceeded"
+      - "stack frame size (*) exceeds limit"
+      - "Size of SLM*larger than available"
+      - "SLM size exceeds"
+      - "ERROR_INVALID_WORK_GROUP_SIZE"
+      - "ERROR_INVALID_GROUP_SIZE_DIMENSION"
+      - "HSA_STATUS_ERROR_OUT_OF_REGISTERS"
+      - "HSA_STATUS_ERROR_INVALID_ALLOCATION"
+
+  # Memory
+  - kind: out_of_memory
+    name: out of device memory
+    when:
+      - "CUDA out of memory"
+      - "XPU out of memory"
+      - "HIP out of memory"
+      - "CUDA*: out of memory"
+      - "HIP*: out of memory"
+      - "CUDA failure*out of memory"
+      - "OutOfMemoryError"
+      - "ERROR_OUT_OF_DEVICE_MEMORY"
+      - "[ZE]: 0x70000003"
+      - "cudaErrorMemoryAllocation"
+      - "hipErrorOutOfMemory"
+      - "CUDA_ERROR_OUT_OF_MEMORY"
+      - "_STATUS_ALLOC_FAILED"
+      - "MEM_OBJECT_ALLOCATION_FAILURE"
+      - "Allocation is out of device memory"
+      - "HSA_STATUS_ERROR_OUT_OF_RESOURCES"
+  - kind: out_of_memory
+    name: allocation larger than the device allows
+    when: ["can NOT allocate memory block", "ERROR_UNSUPPORTED_SIZE"]
+  - kind: out_of_memory
+    name: out of host memory
+    when:
+      - "std::bad_alloc"
+      - "MemoryError"
+      - "can't allocate memory"
+      - "Cannot allocate memory"
+      - "DefaultCPUAllocator: not enough memory"
+      - "ERROR_OUT_OF_HOST_MEMORY"
+      - "[ZE]: 0x70000002"
+      - "LLVM ERROR: out of memory"
+      - "Out of memory: Killed process"
+      - "oom-kill"
+      - "OOMKilled"
+      - "Killed signal terminated program"
+
+  # The host's set-up
+  - kind: environment
+    name: missing library
+    keep: '([\w+.-]{1,80}): cannot open shared object'
+    when: ["cannot open shared object file"]
+  - kind: environment
+    name: library version not found
+    keep: '([\w+.-]{1,80}): version .([A-Za-z_]{1,40}[A-Za-z])'
+    when: ["version `*' not found"]
+  - kind: environment
+    name: undefined symbol
+    keep: 'undefined symbol: (\w{1,200})'
+    when: [".so*: undefined symbol"]
+  - kind: environment
+    name: missing header
+    keep: 'fatal error: ''?([\w./+-]{1,80})'
+    when: ["fatal error: *.h*No such file", "fatal error: *.h*file not found"]
+  - kind: environment
+    name: no space left on device
+    when: ["No space left on device", "Disk quota exceeded"]
+  - kind: environment
+    keep: '(cannot import name \S{1,80} from \S{1,80})'
+    when: ["cannot import name"]
+  - kind: environment
+    when:
+      - "No module named"
+      - "No CUDA GPUs are available"
+      - "No HIP GPUs are available"
+      - "No XPU devices are available"
+      - "no CUDA-capable device"
+      - "no ROCm-capable device"
+      - "hipErrorNoDevice"
+      - "CUDA_ERROR_NO_DEVICE"
+      - "No device of requested type available"
+      - "ERROR_DEVICE_NOT_FOUND"
+      - "ERROR_UNINITIALIZED"
+      - "[ZE]: 0x78000001"
+      - "Found no NVIDIA driver"
+      - "driver on your system is too old"
+      - "driver version is insufficient"
+      - "unsupported display driver"
+      - "Driver/library version mismatch"
+      - "forward compatibility was attempted"
+      - "system not yet initialized"
+      - "CUDA driver initialization failed"
+      - "CUDA unknown error"
+      - "CUDA driver is a stub library"
+      - "busy or unavailable"
+      - "invalid device ordinal"
+      - "couldn't communicate with the NVIDIA driver"
+      - "Failed to initialize NVML"
+      - "Unable to open /dev/kfd"
+      - "Torch not compiled with"
+      - "PyTorch is not linked with support for"
+      - "active drivers (*There should only be one"
+      - "Failed to find*active*driver"
+      - "compiled with an unsupported toolchain"
+      - "Unsupported .version"
+      - "Triton only support CUDA"
+      - "Failed to find C compiler"
+      - "Failed to find C++ compiler"
+      - "No working C++ compiler"
+      - "Cannot find ptxas"
+      - "Cannot find a working triton"
+      - "cannot found!"
+      - "cannot find -l"
+      - "cannot locate libamdhip64"
+      - "ROCm linker*not found"
+      - "CUDA_HOME environment variable is not set"
+      - "Ninja is required"
+      - "detected CUDA version*mismatches"
+      - "version incompatibility"
+      - "binary incompatibility"
+      - "failed to map segment from shared object"
+      - "DLL load failed"
+      - "Read-only file system"
+      - "Stale file handle"
+      - "Too many open files"
+      - "insufficient shared memory (shm)"
+      - "No matching distribution found"
+      - "Could not resolve host"
+      - "Temporary failure in name resolution"
+  - kind: environment
+    name: command not found
+    keep: '([\w+.-]{1,60}): command not found|No such file or directory: ''(?:[^'']{0,400}/)?([\w+.-]{1,40})'''
+    when:
+      - ": command not found"
+      - "No such file or directory: *ptxas'"
+      - "No such file or directory: *ocloc'"
+      - "No such file or directory: *nvcc'"
+      - "No such file or directory: *icpx'"
+      - "No such file or directory: *gcc'"
+      - "No such file or directory: *g++'"
+      - "No such file or directory: *ldconfig'"
+      - "No such file or directory: *-smi'"
+
+  # Features that the hardware or back end lacks
+  - kind: unsupported
+    name: operator not implemented
+    keep: '''(\w{1,40}::[\w.]{1,100})''.{0,40}?(?:for|from) the ''?(\w+)'
+    when: ["is not currently implemented for the", "Could not run '*' with arguments from the"]
+  - kind: unsupported
+    name: no kernel image for this device
+    when: ["no kernel image is available", "NoBinaryForGpu", "NO_BINARY_FOR_GPU", "invalid device function"]
+  - kind: unsupported
+    when:
+      - "Required aspect * is not supported"
+      - "unsupported on current platform"
+      - "is not supported on this platform"
+      - "not supported in this architecture"
+      - "not supported on*device"
+      - "not supported on*GPU"
+      - "not supported on CUDA arch"
+      - "not supported on .target"
+      - "requires .target sm_"
+      - "requires PTX ISA"
+      - "is not defined for option 'gpu-name'"
+      - "requires NVIDIA SM"
+      - "only supported on*compute capability"
+      - "only supported on*sm_"
+      - "only supported on*GPU"
+      - "only supports*GPUs or newer"
+      - "requires*compute capability"
+      - "too old to be supported by the triton"
+      - "is not compatible with the current PyTorch installation"
+      - "\" not implemented for '"
+      - "Sub-group size * is not supported"
+      - "input_precision must be one of"
+      - "ERROR_UNSUPPORTED_FEATURE"
+      - "[ZE]: 0x78000003"
+      - "_STATUS_NOT_SUPPORTED"
+      - "_STATUS_ARCH_MISMATCH"
+      - "cudaErrorNotSupported"
+      - "hipErrorNotSupported"
+      - "error: operation not supported"
+      - "Unsupported conversion from"
+      - "unsupported target: 'gfx"
+
+  # The compiler. An assertion or diagnostic names the bug, wherever the kernel came from.
+  - kind: compiler_crash
+    name: assertion
+    keep: 'Assertion [`''](.{1,400})'' failed'
+    placed: false
+    when: ["llvm*Assertion `*failed", "mlir*Assertion `*failed", "triton*Assertion `*failed", "IGC*Assertion `*failed"]
+  - kind: compiler_crash
+    name: LLVM error
+    keep: 'LLVM ERROR: (.*)'
+    placed: false
+    when: ["LLVM ERROR: "]
+  - kind: compiler_crash
+    name: unreachable code
+    keep: 'executed at \S*?(\w{1,80}\.\w{1,4}):'
+    placed: false
+    when: ["UNREACHABLE executed"]
+  - kind: compiler_crash
+    name: IGC
+    keep: 'Internal Compiler Error: (.*)'
+    when: ["IGC: Internal Compiler Error"]
+  - kind: compiler_crash
+    name: ptxas
+    keep: '(?:error|fatal) *: (.*)'
+    when: ["ptxas*; error ", "ptxas*; fatal ", "ptxas error ", "ptxas fatal "]
+  - kind: compiler_crash
+    placed: false
+    when:
+      - "error: *failed to legalize"
+      - "error: '*' op "
+      - "error: operand #*does not dominate"
+      - "failed to translate module to LLVM IR"
+      - "LLVM Translation failed"
+      - "InvalidModule: "
+      - "InvalidInstruction: "
+      - "Invalid SPIR-V module"
+      - "undefined reference to `__spirv"
+      - "internal compiler error"
+  - kind: compiler_crash
+    keep: 'while executing \[`(\w+)`'
+    name: pass failed
+    when: ["Pipeline failed while executing"]
+  - kind: compiler_crash
+    when: ["PLEASE submit a bug report to*llvm", "backend compiler failed build"]
+
+  - kind: compile_error
+    strength: wrapper
+    when: ["CompilationError", "CompileTimeAssertionFailure", "UnsupportedLanguageConstruct"]
+  - kind: environment
+    strength: wrapper
+    name: the host's compiler failed
+    when:
+      - "Command '[*gcc'*returned non-zero"
+      - "Command '[*/cc'*returned non-zero"
+      - "Command '[*g++'*returned non-zero"
+      - "Command '[*clang*returned non-zero"
+      - "Command '[*icpx'*returned non-zero"
+  - kind: compiler_crash
+    strength: wrapper
+    name: native build failed
+    when: ["MODULE_BUILD_FAILURE", "[ZE]: 0x70000004", "PROGRAM_BUILD_FAILURE", "BUILD_PROGRAM_FAILURE", "L0 build module failed"]
+  - kind: compiler_crash
+    strength: wrapper
+    name: ptxas failed
+    when: ["Internal Triton PTX codegen error", "`ptxas` failed", "`ptxas` raised", "PTXASError", "Command '*ptxas"]
+  - kind: compiler_crash
+    strength: wrapper
+    when:
+      - "PassManager::run failed"
+      - "Internal Triton * codegen error"
+      - "`ocloc` failed"
+      - "Command '*ocloc"
+      - "Command '*ld.lld"
+      - "PTX JIT compilation failed"
+      - "error encountered during parsing"
+      - "Parse MLIR file failed"
+  - kind: environment
+    strength: wrapper
+    when: ["device kernel image is invalid"]
+  - kind: device_fault
+    strength: wrapper
+    when: ["_STATUS_EXECUTION_FAILED"]
+  # Intel's runtime says this when memory runs out, and seldom for any other resource.
+  - kind: out_of_memory
+    strength: wrapper
+    keep: '(\w{0,20}_OUT_OF_RESOURCES)'
+    when: ["UR_RESULT_ERROR_OUT_OF_RESOURCES", "PI_ERROR_OUT_OF_RESOURCES", "CL_OUT_OF_RESOURCES"]
+  - kind: segfault
+    strength: wrapper
+    name: a child process died on SIGSEGV
+    when: ["died with <Signals.SIGSEGV", "terminated with signal SIGSEGV", "killed by signal: Segmentation fault"]
+  - kind: abort
+    strength: wrapper
+    name: a child process died on SIGABRT
+    when: ["died with <Signals.SIGABRT", "terminated with signal SIGABRT", "killed by signal: Aborted"]
+  - kind: out_of_memory
+    strength: wrapper
+    name: a child process died on SIGKILL
+    when: ["died with <Signals.SIGKILL", "terminated with signal SIGKILL", "killed by signal: Killed"]
+  - kind: error
+    strength: wrapper
+    keep: '(Triton Error .*|Native API .*|UR (?:error|backend failed).*|returned non-zero exit status)'
+    when: ["Triton Error [", "Native API failed", "UR error", "UR backend failed", "returned non-zero exit status"]
+
+  - kind: environment
+    strength: hint
+    keep: '(?:Import|Permission)Error: (?:\[Errno \d+\] )?(Permission denied|.*)'
+    when: ["ImportError", "PermissionError", "ModuleNotFoundError", "PackageNotFoundError"]
+  - kind: out_of_memory
+    strength: hint
+    when: ["out of memory", "failed to allocate", "unable to allocate", "not enough memory"]
+  - kind: out_of_resources
+    strength: hint
+    when: ["shared memory*exceed", "exceed*shared memory", "not enough shared memory", "invalid configuration argument"]
+  - kind: error
+    strength: hint
+    keep: '(TypeError: .*)'
+    when: ["unsupported operand type", "not supported between instances", "object does not support", "unsupported format"]
+  - kind: unsupported
+    strength: hint
+    placed: true
+    when:
+      - "NotImplementedError"
+      - "not supported"
+      - "not yet supported"
+      - "unsupported"
+      - "does not support"
+      - "doesn't support"
+      - "only support"
+      - "not implemented"
+      - "requires sm"
+      - "requires*Hopper"
+  # A process's last words before SIGABRT. They sharpen the signature and leave the kind alone.
+  - kind: abort
+    strength: hint
+    keep: 'what\(\): +(.*)|Assertion [`''](.{1,400})'' failed|(Abort was called).{0,40}'
+    when: ["what(): ", "Assertion `*failed", "Abort was called"]
+  - kind: abort
+    strength: hint
+    when:
+      - "terminate called"
+      - "double free"
+      - "free(): invalid"
+      - "malloc(): "
+      - "munmap_chunk(): "
+      - "corrupted size"
+      - "corrupted double-linked list"
+      - "stack smashing detected"
+      - "buffer overflow detected"
+      - "pure virtual method called"

@@ -1,0 +1,89 @@
+"""Word a fault so that hosts, paths, addresses, sizes and parameters drop out."""
+
+import re
+import zlib
+from collections.abc import Collection, Sequence
+
+from crosswarp.triage.evidence import Frame
+from crosswarp.triage.rules import Hit, rulebook
+
+LONGEST_GIST = 110
+_LONGEST_READ = 500
+
+_SENTENCE_END = re.compile(r"(?<=\w\w|\w[)'`\"\]])[.!?] +(?=[A-Z(`])")
+_DTYPE = re.compile(
+    r"\b(?:torch\.|tl\.|c10::)?(?:b?float|u?int|complex|bf|fp|[fi])(?:8|16|32|64|128)(?:_?e\d\w*)?\b"
+    r"|\b(?:c10::)?(?:Half|BFloat16|Float|Double|Long)\b"
+)
+_VARYING = tuple(
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\b[a-z]{2,8}://[^\s'\")]++", "URL"),
+        (r"(?<![\w.~/-])(?:[A-Z]:\\|(?:~|\.\.?)?/|(?=[\w.-]++/[\w./-]*\.\w))(?:[^\s/\\'\":,()]++[/\\])*+", ""),
+        (r"\btmp[\w-]{6,}+", "tmp"),
+        (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "N"),
+        (r"\b(?:[0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.\d\b", "N"),
+        (r"\b0x(?!7[08]0000[0-9a-f]{2}\b)[0-9a-fA-F]++|\b(?=[a-z]*+\d)[0-9a-z]{20,}+\b", "N"),
+        (r"\b(?=[a-f]*+\d)[0-9a-f]{7,}+\b", "N"),
+        (r"\b(?:\d++x)++", ""),
+        (r"\b(sm_?|gfx|compute_|gw|python|cpython-)\d[\d.a-f]*+", r"\1N"),
+        (r"\b(triton_[a-z]{3}_fused)\w*+", r"\1"),
+        (r"(?<![\w.])[-+]?(?:\d++(?:\.\d++)*+(?:e[-+]?\d++)?(?:ms|s)?|nan|inf)(?: ?(?:[KMGT]i?B|bytes))?(?!\w)", "N"),
+        (r"\b(?:True|False)\b", "N"),
+        (r"\bN(?:, ?N\b)++,?|\bN,(?=\))", "N"),
+        (r"\s++", " "),
+    )
+)
+
+
+def gist(text: str, parameters: Collection[str] = (), *, dtypes: bool = False) -> str:
+    """The first sentence of a message, with all that varies replaced. `dtypes` keeps the names of data types."""
+    text = _SENTENCE_END.split(text[:_LONGEST_READ], maxsplit=1)[0]
+    for pattern, replacement in _VARYING:
+        text = pattern.sub(replacement, text)
+    if not dtypes:
+        text = _DTYPE.sub("T", text)
+    if parameters:
+        text = re.sub(r"\w[\w-]*+", lambda word: "…" if word[0] in parameters else word[0], text)
+    text = text.strip(" .!:")
+    if len(text) <= LONGEST_GIST:
+        return text
+    # Two long messages may differ only in the part that is cut.
+    return f"{text[: LONGEST_GIST - 6]}…{zlib.crc32(text[: 2 * LONGEST_GIST].encode(errors='replace')) >> 16:04x}"
+
+
+def wording(hit: Hit) -> str:
+    """What a rule's hit adds to a signature: its name and what it keeps, or else the clause that it matched."""
+    rule, dtypes = hit.rule, hit.rule.kind == "unsupported"
+    kept = re.search(rule.keep, hit.line) if rule.keep else None
+    detail = gist(" ".join(filter(None, kept.groups())), dtypes=dtypes) if kept else ""
+    if rule.name or detail:
+        return ": ".join(filter(None, (rule.name, detail)))
+    before = hit.line[: hit.start]
+    start = max((before.rfind(mark) + len(mark) for mark in (": ", ". ", '("', "('") if mark in before), default=0)
+    return gist(hit.line[start:].removesuffix('")').removesuffix("')"), dtypes=dtypes)
+
+
+def own_frame(frames: Sequence[Frame]) -> Frame | None:
+    """The innermost of the project's frames, above any launch: a project may wrap Triton's autotuner."""
+    library = rulebook().library_frames
+    own = None
+    for frame in frames:
+        if frame.is_test or not library.search(frame.path):
+            own = frame
+        elif own is not None and "triton/runtime/" in frame.path:
+            break
+    return own
+
+
+def placed(what: str, frames: Sequence[Frame]) -> str:
+    frame = own_frame(frames)
+    return what if frame is None else f"{what} in {frame}"
+
+
+def placed_exactly(what: str, frames: Sequence[Frame]) -> str:
+    """For a crash, the library function that it died in matters as much as the caller."""
+    own = own_frame(frames)
+    if not frames or frames[-1] is own:
+        return placed(what, frames)
+    return f"{what} in {frames[-1].function}" + (f" from {own}" if own else "")
