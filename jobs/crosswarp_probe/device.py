@@ -30,7 +30,7 @@ _STICKY = (
     r"|(?:cuda|hip|CUDA_)Error_?(?:Illegal_?(?:Address|Instruction)|Assert|Hardware_?Stack|Misaligned_?Address"
     r"|Invalid_?(?:Address_?Space|Pc)|Launch_?(?:Fail|Timeout)|ECC_?(?:Uncorrectable|NotCorrectable))"
     r"|(?:UR_RESULT|ZE_RESULT|PI)_ERROR_(?:DEVICE_LOST|DEVICE_REQUIRES_RESET|OUT_OF_(?:RESOURCES|DEVICE_MEMORY))"
-    r"|\[ZE\]: 0x7000000[13]\b|XPU out of memory|Segmentation fault from GPU"
+    r"|\[ZE\]: 0x7000000[136]\b|XPU out of memory|Segmentation fault from GPU"
     r"|Memory access fault by GPU|HSA_STATUS_ERROR|GPU Hang"
 )
 

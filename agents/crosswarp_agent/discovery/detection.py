@@ -39,13 +39,14 @@ def discover(
 
 def _gpu_type(gpu: Gpu, vendor: Vendor, table: Sequence[GpuType]) -> str:
     by_model = canonical(re.sub(r"\[0x\w+\]", "", gpu.model or ""), table)
-    by_id = by_pci_id(gpu.pci_id, table)
-    own_rows = [row for row in table if row.vendor == vendor]
-    if listed := next((row.name for row in own_rows if row.name in (by_id, by_model)), by_id):
-        # A lab's row wins by either, but among the table's own rows the id is the better witness.
-        return listed if by_id is None or listed not in {row.name for row in TABLE} else by_id
-    if vendor_of(by_model, table) is not None:
-        return vendor + by_model
+    # A lab's row wins by id or by name. Among the built-in rows the id is the better witness.
+    lab_rows = [row for row in table if row not in TABLE and (gpu.pci_id in row.pci_ids or row.name == by_model)]
+    if lab_rows and lab_rows[0].vendor == vendor:
+        return canonical(lab_rows[0].name, table)
+    if by_id := by_pci_id(gpu.pci_id, table):
+        return by_id
+    if (owner := vendor_of(by_model, table)) is not None:
+        return by_model if owner == vendor else vendor + by_model
     # A model without a number, such as "AMD Radeon Graphics", would lump unlike cards together.
     if any(map(str.isdigit, by_model)) or (by_model and gpu.pci_id is None):
         return by_model

@@ -1,0 +1,46 @@
+/* As much of NVML and of CUDA's driver as discovery calls. ROWS lists the GPUs. CUDA counts them backwards. */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { NOT_SUPPORTED = 3, NOT_FOUND = 6, GPU_IS_LOST = 15, INSTANCE = 100 };
+static const struct { const char *model; unsigned bus, device, instances; } gpus[] = {ROWS};
+static const int count = sizeof gpus / sizeof gpus[0];
+struct pci { char legacy[16]; unsigned domain, bus, device, id, subsystem; char address[32]; };
+
+/* A handle is the GPU's number from 1, plus INSTANCE for each step through its MIG instances. */
+#define GPU(handle) gpus[(handle) % INSTANCE - 1]
+
+int nvmlInitWithFlags(unsigned flags) { ON_INIT; return 0; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) { snprintf(text, size, "580.65.06"); return 0; }
+int nvmlDeviceGetCount_v2(unsigned *out) { *out = count; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *out) { *out = index + 1; return GPU(*out).device ? 0 : GPU_IS_LOST; }
+int nvmlDeviceGetMemoryInfo(long handle, unsigned long long *out) { out[0] = (handle > INSTANCE ? 10ULL : 80ULL) << 30; return 0; }
+int nvmlDeviceGetMigMode(long handle, unsigned *now, unsigned *next) { *now = *next = 1; return GPU(handle).instances ? 0 : NOT_SUPPORTED; }
+int nvmlDeviceGetMaxMigDeviceCount(long handle, unsigned *out) { *out = 7; return 0; }
+
+int nvmlDeviceGetMigDeviceHandleByIndex(long handle, unsigned index, long *out) {
+    *out = handle + INSTANCE * (index + 1);
+    return index < GPU(handle).instances ? 0 : NOT_FOUND;
+}
+
+int nvmlDeviceGetName(long handle, char *text, unsigned size) {
+    snprintf(text, size, "%s%s", GPU(handle).model, handle > INSTANCE ? " MIG 1g.10gb" : "");
+    return 0;
+}
+
+int nvmlDeviceGetUUID(long handle, char *text, unsigned size) {
+    snprintf(text, size, "%s-%02lx000000-0000-0000-0000-000000000000", handle > INSTANCE ? "MIG" : "GPU", handle);
+    return 0;
+}
+
+int nvmlDeviceGetPciInfo_v3(long handle, struct pci *out) {
+    *out = (struct pci){.bus = GPU(handle).bus, .id = GPU(handle).device << 16 | 0x10de};
+    return out->bus ? 0 : NOT_SUPPORTED;
+}
+
+int cuInit(unsigned flags) { return count ? 0 : 100; }
+int cuDeviceGetCount(int *out) { *out = count; return 0; }
+int cuDeviceGet(int *out, int index) { *out = count - index; return 0; }
+int cuDeviceGetUuid(char *out, int device) { memset(out, 0, 16); out[0] = device; return 0; }
