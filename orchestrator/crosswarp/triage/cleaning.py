@@ -12,7 +12,8 @@ _PREFIXES = (
     rf"(?:[^\t]{{1,200}}+\t[^\t]{{1,200}}+\t)?{_STAMP}(?: \d\d[OE]\+?)?",  # GitHub, its CLI, GitLab
     rf"\[{_STAMP}\]",  # Jenkins, Buildkite
     r"#\d{1,4} \d{1,6}\.\d{1,3}",  # docker build
-    r"\[rank\d{1,5}\]:",
+    rf"[EWIF]\d{{4}} {_CLOCK} ++\d++ [^\s\]]{{1,200}}+\](?: \[\d++/[\d_]++\])?",  # torch's loggers
+    r"\[rank\d{1,5}\]:(?:(?=[EWIF]\d{4} )[^\]]{1,250}+\])?",
     r"\([\w.:]{1,60}+ pid=\d{1,8}(?:, ip=[\d.]{7,15})?\)",
     rf"ERROR \d\d-\d\d {_CLOCK} \[?[\w./]{{1,80}}+:\d{{1,6}}\]",
 )

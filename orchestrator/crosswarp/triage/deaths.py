@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from crosswarp.triage.endings import exit_status_in
 from crosswarp.triage.evidence import Evidence, Frame
 from crosswarp.triage.findings import Finding, from_hit
+from crosswarp.triage.messages import statements
 from crosswarp.triage.rules import KINDS, Hit, Kind, first_hit, rulebook
 from crosswarp.triage.signatures import gist, placed, placed_exactly
 
@@ -21,12 +22,13 @@ LAST_WORDS = 12
 """A process survives many errors. Only one this close to the end of its output can be why it died."""
 
 _NATIVE_FRAME = re.compile(r"\s*+(?:frame )?#\d++[: ]|\s*+\d++ ++\S++ ++0x|\s*+Binary file ")
+_OVERRAN = re.compile(r"^The test |time[d ]*out|ran past", re.IGNORECASE)
 _COMPLAINT = re.compile(r"error|fatal|fail|cannot|not found", re.IGNORECASE)
 
 
 def is_compiling(frames: Sequence[Frame]) -> bool:
-    pattern = rulebook().compiler_frames
-    return any(pattern.search(f"{frame.path}:{frame.function}") for frame in frames)
+    patterns = (rulebook().compiler_frames, rulebook().compiler_callers)
+    return any(pattern.search(frame.place) for frame in frames for pattern in patterns)
 
 
 def hang(frames: Sequence[Frame], headline: str) -> Finding:
@@ -35,12 +37,10 @@ def hang(frames: Sequence[Frame], headline: str) -> Finding:
 
 
 def explain_hang(evidence: Evidence) -> Finding:
-    book = rulebook()
     frames = evidence.stack or (evidence.chain[-1].frames if evidence.chain else [])
-    raised = [line for exception in evidence.chain for line in exception.lines[:1]]
-    if hit := first_hit(book.select("cause", ["device_fault"]), book.unsurvived([*raised, *evidence.output])):
+    if hit := _device_fault(evidence):
         return from_hit(hit, frames, evidence.output)
-    said = (line for line in evidence.output[:1] if re.search(r"time|longer than|still running", line, re.IGNORECASE))
+    said = (line for line in evidence.output[:1] if _OVERRAN.search(line))
     return hang(frames, evidence.ending if evidence.timed_out and evidence.ending else next(said, ""))
 
 
@@ -51,7 +51,7 @@ def explain_signal(evidence: Evidence, signal: str) -> Finding:
     output = book.unsurvived(evidence.output)
     # An uncaught C++ exception ends in SIGABRT, whatever it was about. The other signals have fewer causes.
     causes: Sequence[Kind] = KINDS if signal == "SIGABRT" else ["out_of_memory"] if signal == "SIGKILL" else []
-    if hit := _cause(output, causes, compiler=kind in ("segfault", "abort")):
+    if hit := _device_fault(evidence) or _cause(output, causes, compiler=kind in ("segfault", "abort")):
         return from_hit(hit, frames, output)
     last = first_hit(book.select("hint", ["abort"]), _last_words(output)) if kind in ("segfault", "abort") else None
     what = f"{signal}: {from_hit(last, [], []).signature}" if last else signal
@@ -64,7 +64,8 @@ def explain_exit(evidence: Evidence) -> Finding:
     """For a log with no exception and no signal: an exit status, or a few pasted lines."""
     book = rulebook()
     output = book.unsurvived(evidence.output)
-    hit = _cause(output, KINDS, compiler=True) or first_hit(book.select("wrapper"), _last_words(output))
+    hit = _device_fault(evidence) or _cause(output, KINDS, compiler=True)
+    hit = hit or first_hit(book.select("wrapper"), _last_words(output))
     if hit is None and evidence.ending is None:
         hit = first_hit(book.select("cause"), output) or first_hit(book.select("hint"), _last_words(output))
     if hit:
@@ -78,14 +79,18 @@ def explain_exit(evidence: Evidence) -> Finding:
     return Finding("error", gist(line) or "no message", line)
 
 
+def _device_fault(evidence: Evidence) -> Hit | None:
+    """No process gets over one, so it counts wherever it stands."""
+    book = rulebook()
+    raised = [line for exception in evidence.chain[:1] for line in statements(exception)]
+    return first_hit(book.select("cause", ["device_fault"]), book.unsurvived([*raised, *evidence.output]))
+
+
 def _cause(output: Sequence[str], kinds: Sequence[Kind], compiler: bool) -> Hit | None:
     book = rulebook()
-    # Faults and compilers print pages of state after the line that matters.
-    return (
-        first_hit(book.select("cause", ["device_fault"]), output)
-        or first_hit(book.select("cause", [kind for kind in kinds if kind != "mismatch"]), _last_words(output))
-        or (first_hit(book.select("cause", ["compiler_crash"]), output) if compiler else None)
-    )
+    hit = first_hit(book.select("cause", [kind for kind in kinds if kind != "mismatch"]), _last_words(output))
+    # A compiler prints pages of IR after the line that matters.
+    return hit or (first_hit(book.select("cause", ["compiler_crash"]), output) if compiler else None)
 
 
 def _last_words(output: Sequence[str]) -> list[str]:

@@ -22,12 +22,14 @@ class Diagnosis:
 
 def classify(log: str, signal: str | None = None, *, timed_out: bool = False) -> Diagnosis:
     evidence = read(log)
-    signal = signal_name(signal) if signal else evidence.signal
-    if timed_out or evidence.timed_out:
+    timed_out = timed_out or evidence.timed_out
+    # After a time-out, a signal in the log is the one that stopped the process.
+    signal = signal_name(signal) if signal else None if timed_out else evidence.signal
+    if timed_out:
         finding = deaths.explain_hang(evidence)
     elif signal:
         finding = deaths.explain_signal(evidence, signal)
-    elif evidence.chain:
+    elif evidence.chain and not evidence.failed_earlier:
         finding = exceptions.explain(evidence)
     else:
         finding = deaths.explain_exit(evidence)

@@ -44,8 +44,7 @@ def signal_in(line: str) -> str | None:
         return _DESCRIBED.get((shell[1] or shell[2]).capitalize())
     if _HINT.search(line) and (signalled := _SIGNALLED.search(line)):
         return signal_name(signalled[1])
-    # A worker's own status is never a shell's 128 + N: its supervisor would have named the signal.
-    status = None if line.startswith("The worker") else exit_status_in(line)
+    status = exit_status_in(line)
     if status is not None and (status < 0 or status in (132, 134, 135, 136, 137, 139)):
         return signal_name(str(abs(status) % 128))
     return None
@@ -54,6 +53,11 @@ def signal_in(line: str) -> str | None:
 def exit_status_in(line: str) -> int | None:
     exited = _EXITED.search(line) if "exit" in line else None
     return int(exited[1]) if exited else None
+
+
+def is_workers_exit(line: str) -> bool:
+    """An agent would have named a signal, so this status is never a shell's 128 + N, and no output overrules it."""
+    return line.startswith("The worker exited with")
 
 
 def says_timed_out(line: str) -> bool:

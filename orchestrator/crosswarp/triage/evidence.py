@@ -14,8 +14,12 @@ class Frame:
         return self.path.rpartition("/")[2]
 
     @property
+    def place(self) -> str:
+        return f"{self.path}:{self.function}"
+
+    @property
     def is_test(self) -> bool:
-        return self.function.startswith("test")
+        return self.function.startswith("test") and "/unittest/" not in self.path
 
     def __str__(self) -> str:
         return f"{self.file}:{self.function}" if self.function else self.file
@@ -44,5 +48,7 @@ class Evidence:
     ending: str | None = None
     """The line that says how the process ended."""
     timed_out: bool = False
+    failed_earlier: bool = False
+    """The chain is an earlier failure of a test whose process then died."""
     test: str | None = None
     parameters: set[str] = field(default_factory=set)

@@ -1,5 +1,6 @@
 """Explain a chain of exceptions by its root cause."""
 
+import re
 from collections.abc import Sequence
 
 from crosswarp.triage.deaths import hang, is_compiling
@@ -10,6 +11,7 @@ from crosswarp.triage.rules import KINDS, Hit, Strength, first_hit, rulebook
 from crosswarp.triage.signatures import gist, own_frame, placed
 
 ASSERTIONS = ("AssertionError", "Failed")
+LOOKUPS = ("KeyError", "AttributeError", "StopIteration")
 
 
 def explain(evidence: Evidence) -> Finding:
@@ -23,7 +25,7 @@ def explain(evidence: Evidence) -> Finding:
         kinds = [kind for kind in KINDS if kind != "mismatch"]
         hit = first_hit(book.select("cause", kinds), book.unsurvived(evidence.output))
     hit = hit or wrapper
-    if hit is None:
+    if hit is None or hit.rule.kind == "error":
         return _unnamed(evidence, messages, frames)
     if hit.rule.kind == "compile_error":
         return _rejected_kernel(chain, messages, frames)
@@ -46,27 +48,33 @@ def _unnamed(evidence: Evidence, messages: list[list[str]], frames: list[Frame])
     book, chain = rulebook(), evidence.chain
     index = _telling(chain)
     root, (line, text) = chain[index], reason(messages[index])
-    if root.frames and book.front_end_frames.search(str(root.frames[-1].path)) and _compiles(chain, frames):
+    if root.frames and book.front_end_frames.search(root.frames[-1].path) and _compiles(chain, frames):
         return _rejected_kernel(chain, messages, frames)
     asserted = root.type in ASSERTIONS
     own = own_frame(root.frames)
     in_test = asserted and own is not None and (own.is_test or own.file.startswith("test_"))
     hints = book.select("hint", [kind for kind in KINDS if kind != "abort"])
-    if not in_test and (hit := first_hit(hints, [messages[index][0], line])):
+    if not (in_test or root.type in LOOKUPS) and (
+        hit := first_hit(hints, [messages[index][0], line, *_reraised(messages[index])])
+    ):
         return from_hit(hit, frames, evidence.output)
     name = messages[index][0].partition(":")[0].rpartition(".")[2]
     what = ": ".join(filter(None, (name, gist(text, evidence.parameters)))) if name.isidentifier() else gist(line)
-    if root.frames and is_compiling(root.frames[-1:]):
+    if root.frames and book.compiler_frames.search(root.frames[-1].place):
         return Finding("compiler_crash", placed(what or "no message", frames), line)
     if asserted and not _inside_library(root):
         return _mismatch(evidence, root.lines[0], text, frames)
     return Finding("error", placed(what or "no message", frames), line)
 
 
+def _reraised(lines: Sequence[str]) -> Sequence[str]:
+    """torch.compile ends its own line with "raised:", and quotes the real exception on the next."""
+    return lines[1:2] if lines[0].endswith(":") else []
+
+
 def _telling(chain: Sequence[Raised]) -> int:
     """The root, unless it is a look-up that code expects to miss, such as a cache's."""
-    routine = ("KeyError", "AttributeError", "StopIteration")
-    return next((index for index, raised in enumerate(chain) if raised.type not in routine), 0)
+    return next((index for index, raised in enumerate(chain) if raised.type not in LOOKUPS), 0)
 
 
 def _compiles(chain: Sequence[Raised], frames: Sequence[Frame]) -> bool:
@@ -86,7 +94,9 @@ def _rejected_kernel(chain: Sequence[Raised], messages: list[list[str]], frames:
 def _mismatch(evidence: Evidence, line: str, text: str, frames: list[Frame]) -> Finding:
     """Checks share helpers and messages, so the test's own statement is what tells them apart."""
     test = next((frame for frame in frames if frame.is_test), None) or own_frame(frames)
-    statement = gist(test.source.partition("  #")[0].partition(', "')[0][:80]) if test else ""
+    statement = gist(re.split(r"""  #|, f?["']""", test.source)[0][:80]) if test else ""
+    if test and test is frames[-1] and re.match(r"assert .*[^(\\]$", statement):
+        text = ""  # A message would add only the values of this run.
     what = " at ".join(filter(None, (gist(text, evidence.parameters), statement))) or "assertion failed"
     where = test or evidence.test
     return Finding("mismatch", f"{what} in {where}" if where else what, line)

@@ -13,7 +13,7 @@ def statements(raised: Raised) -> list[str]:
     lines = raised.lines
     # A SyntaxError quotes the source first, and names itself last.
     if lines[0].startswith('File "'):
-        return [next((line for line in lines if _TYPED.match(line)), lines[0])]
+        return [next((line for line in map(str.strip, lines) if _TYPED.match(line)), lines[0])]
     if raised.type == "AssertionError":
         lines = _before_introspection(lines)
     kept: list[str] = []

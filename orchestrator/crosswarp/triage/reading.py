@@ -13,7 +13,7 @@ _SECTION = re.compile(r"[-=]{3,200}+ (.+) [-=]{3}")
 _GROUP_MARGIN = re.compile(r" {2,16}+[|+](?: |$)")
 _PYTHON_FRAME = re.compile(r'\s*+File "([^"]*+)", line [\d?]++(,)?(?: in (.+))?')
 _PYTEST_FRAME = re.compile(r"([^\s:][^:]*+):\d++:(?: in (\S+)| [\w.]++)?$")
-_DEFINITION = re.compile(r"[> ] {3}(?:async )?def (\w+)")
+_DEFINITION = re.compile(r"(?:[> ] {3})?(?:async )?def (\w+)")
 _ARGUMENT = re.compile(r"[A-Za-z_]\w*+ ++= ")
 _WORD_VALUE = re.compile(r"= '([A-Za-z][\w-]{2,40})'")
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*+(?::|$)")
@@ -45,11 +45,15 @@ class _Reader:
         self.marked: Raised | None = None
         self.message: Raised | None = None
         self.in_traceback = False
+        self.in_group = False
+        self.unsorted: list[str] = []
+        """Output and indented lines, in order. Where no traceback turns up, indentation does not mean source."""
         self.threads: list[tuple[bool, list[Frame]]] = []
         self.died_in_report = False
 
     def feed(self, line: str) -> None:
-        if self.section == "another test":
+        if not line or self.section == "another test":
+            self.marked = None
             return
         if line[:1] in "_-=" and self._heading(line):
             self.marked, self.message, self.in_traceback = None, None, False
@@ -59,7 +63,8 @@ class _Reader:
             self._marked_line(line[1:])
         else:
             self.marked = None
-            margin = _GROUP_MARGIN.match(line)
+            self.in_group |= "Exception Group Traceback" in line
+            margin = _GROUP_MARGIN.match(line) if self.in_group else None
             self._line(line[margin.end() :] if margin else line)
 
     def _heading(self, line: str) -> bool:
@@ -120,6 +125,8 @@ class _Reader:
             self._summary(line)
         elif self.message is not None or self.section == "output" or not self._report_line(line):
             self._printed(line)
+        elif line.startswith(" "):
+            self.unsorted.append(line)
 
     def _stands_alone(self, line: str) -> bool:
         """Whether this is an exception with no traceback above it, and no part of another one's message."""
@@ -131,7 +138,8 @@ class _Reader:
                 self.threads.append((True, []))
             self.threads[-1][1].append(frame)
         else:
-            self.frames.append(frame)
+            # Where a SyntaxError points is no frame, and pytest's styles do not list it as one.
+            self.frames += [frame] if frame.function else []
             self.in_traceback, self.message = True, None
 
     def _source(self, line: str) -> None:
@@ -148,7 +156,8 @@ class _Reader:
 
     def _report_line(self, line: str) -> bool:
         """Take in a line of pytest's own: a frame, its source or its arguments."""
-        if line[:1] in " \t>":
+        # pytest strips its report, and with it the indentation of a first line of source.
+        if line[:1] in " \t>" or line.startswith(("@", "def ", "async def ")):
             if definition := _DEFINITION.match(line):
                 self.entry.function = self.entry.function or definition[1]
             if line.startswith(">"):
@@ -176,26 +185,36 @@ class _Reader:
             line = line[progress.end() :] if ".py::" in progress[0] else line
         if not line or line.startswith("Extension modules:"):
             return
-        found, signal = self.found, endings.signal_in(line)
+        found = self.found
+        quoted = (
+            self.message is not None and self.message.type == "AssertionError" and line.startswith((" ", "assert "))
+        )
+        signal = None if quoted else endings.signal_in(line)
         timed_out = endings.says_timed_out(line)
-        if signal or timed_out:
+        if not found.output and endings.is_workers_exit(line):
+            found.ending, self.died_in_report = line, True
+        elif signal or timed_out:
             self.message = None
             self.died_in_report |= self.section == "report"
-            if not (found.signal or found.timed_out):
+            if not (found.signal or found.timed_out or endings.is_workers_exit(found.ending or "")):
                 found.signal, found.timed_out, found.ending = signal, timed_out, line
         elif found.ending is None and endings.exit_status_in(line):
             found.ending = line
         elif self.message is not None and len(self.message.lines) < LONGEST_MESSAGE:
             self.message.lines.append(line)
         found.output.append(line)
+        self.unsorted.append(line)
 
     def finish(self) -> Evidence:
         found, chains = self.found, self.chains
         reported = chains.get("pytest") or chains.get("report") or chains.get("summary")
         found.chain = reported or chains.get("output", [])
+        found.failed_earlier = bool(reported) and self.died_in_report
         if reported and not self.died_in_report:
             # The test lived to raise, so a death in its output is a child process's.
             found.signal, found.timed_out, found.ending = None, False, None
+        if not (chains or self.frames or self.entry.source):
+            found.output = self.unsorted
         current = [frames for is_current, frames in self.threads if is_current and frames]
         testing = [frames for _, frames in self.threads if any(frame.is_test for frame in frames)]
         others = [frames for _, frames in reversed(self.threads) if frames]

@@ -49,6 +49,7 @@ class Rulebook:
     survived: tuple[str, ...]
     library_frames: re.Pattern[str]
     compiler_frames: re.Pattern[str]
+    compiler_callers: re.Pattern[str]
     front_end_frames: re.Pattern[str]
 
     def select(self, strength: Strength, kinds: Sequence[Kind] = KINDS) -> list[Rule]:

@@ -21,7 +21,7 @@ survived:
   - "ignoring"
   - "to enable device-side assertions"
 
-# Regular expressions over a frame's path. The compiler's are over `path:function`.
+# Regular expressions over a frame's path. The compiler's and its callers' are over `path:function`.
 frames:
   library_frames:
     - '-packages/(?:torch|triton|numpy|_pytest|pytest\w*|pluggy|xdist|execnet|intel_extension_for_pytorch)[/.]'
@@ -31,8 +31,11 @@ frames:
     - 'crosswarp_probe/|torchinductor_|^<'
   compiler_frames:
     - 'triton/backends/\w{1,20}/compiler\.py:(?:make_|gen_|optimize_|<lambda>)'
-    - 'triton/compiler/compiler\.py:(?:compile|make_ir|_init_handles|\w{1,20}_to_\w|optimize_)'
-    - 'triton/compiler/code_generator\.py'
+    - 'triton/compiler/compiler\.py:(?:make_ir|\w{1,20}_to_\w|optimize_)'
+    - 'triton/compiler/(?:code_generator\.py|backends/\w{1,20}\.py:make_)'
+  # These call into a compiler and raise errors of their own too. Intel's native compile happens while loading.
+  compiler_callers:
+    - 'triton/compiler/compiler\.py:(?:compile|_init_handles)$'
     - 'triton/backends/intel/driver\.py:load_binary'
   front_end_frames:
     - 'triton/language/|triton/compiler/code_generator\.py'
@@ -43,6 +46,7 @@ rules:
     when:
       - "Tensor-likes are not"
       - "Scalars are not"
+      - "Mismatched elements: "
       - "Not equal to tolerance"
       - "Arrays are not"
       - "DID NOT RAISE"
@@ -51,6 +55,7 @@ rules:
       - "AssertionError: * not raised"
       - "AssertionError: * not found in "
       - "AssertionError: \"*\" does not match \""
+      - "AssertionError: '*' != '"
       - "The values for attribute * do not match"
       - "Jacobian mismatch"
       - "Backward is not reentrant"
@@ -80,7 +85,8 @@ rules:
     when: ["unspecified launch failure", "cudaErrorLaunchFailure", "hipErrorLaunchFailure", "CUDA_ERROR_LAUNCH_FAILED"]
   - kind: device_fault
     name: device lost
-    when: ["ERROR_DEVICE_LOST", "ERROR_DEVICE_REQUIRES_RESET", "[ZE]: 0x70000001", "GPU is lost", "device was lost"]
+    when: ["ERROR_DEVICE_LOST", "ERROR_DEVICE_REQUIRES_RESET", "[ZE]: 0x70000001", "[ZE]: 0x70000006",
+           "[ZE]: 1879048193", "GPU is lost", "device was lost"]
   - kind: device_fault
     name: memory access fault
     when: ["Memory access fault by GPU"]
@@ -105,6 +111,9 @@ rules:
   - kind: device_fault
     when:
       - "hardware stack error"
+      - "tensor memory not completely freed"
+      - "incorrect use of __syncthreads"
+      - "GPU reset(*) failed"
       - "invalid program counter"
       - "operation not supported on global/shared address space"
       - "launch timed out and was terminated"
@@ -144,6 +153,10 @@ rules:
       - "number of work-items in a work-group cannot exceed"
       - "Exceeded the number of registers"
       - "exceeds*scratch space"
+      - "scratch space*max permitted PTSS"
+      - "num_warps=* is unsupported for the target (limit"
+      - "cannot be used with num_warps >"
+      - "exceeds limit of * registers"
       - "scratch space exceeds"
       - "local memory (*) exceeds limit"
       - "local memory limit exceeded"
@@ -168,6 +181,9 @@ rules:
       - "OutOfMemoryError"
       - "ERROR_OUT_OF_DEVICE_MEMORY"
       - "[ZE]: 0x70000003"
+      - "[ZE]: 1879048195"
+      - "RESOURCE_EXHAUSTED: Out of memory"
+      - "miopenStatusAllocFailed"
       - "cudaErrorMemoryAllocation"
       - "hipErrorOutOfMemory"
       - "CUDA_ERROR_OUT_OF_MEMORY"
@@ -238,7 +254,48 @@ rules:
       - "Driver/library version mismatch"
       - "forward compatibility was attempted"
       - "system not yet initialized"
-      - "CUDA driver initialization failed"
+      - "CUDA driver init*failed"
+      - "CUDA failed to initialize"
+      - "Failed to load CUDA driver"
+      - "not supported in the installed CUDA driver"
+      - "valid Grid license"
+      - "exclusive-thread device already in use"
+      - "shared object initialization failed"
+      - "PTX JIT compilation was disabled"
+      - "MPS client failed to connect"
+      - "MPS server is not ready"
+      - "No GPU devices available"
+      - "ocloc is not in PATH"
+      - "CUDA*: initialization error"
+      - "CUDA_ERROR_SYSTEM_"
+      - "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"
+      - "cudaErrorInsufficientDriver"
+      - "hipErrorInsufficientDriver"
+      - "OS call failed or operation not supported"
+      - "requires a newer*driver"
+      - "PTX JIT compiler library not found"
+      - "ERROR_INSUFFICIENT_PERMISSIONS"
+      - "ERROR_DEPENDENCY_UNAVAILABLE"
+      - "ERROR_UNSUPPORTED_VERSION"
+      - "ERROR_COMPILER_NOT_AVAILABLE"
+      - "ERROR_PLATFORM_NOT_FOUND"
+      - "_STATUS_SUBLIBRARY_"
+      - "NVMLError_"
+      - "Cannot find backend for"
+      - "Backend device '*' is not active"
+      - "compatible backends for target"
+      - "refusing to mix ROCm installations"
+      - "does not point to a valid libamdhip64"
+      - "Cannot read*TensileLibrary"
+      - "cannot find ROCm device library"
+      - "libdevice*not found"
+      - "Unable to load any of {lib"
+      - "Could not load library lib"
+      - "sycl headers not found"
+      - "invalid ELF header"
+      - "wrong ELF class"
+      - "Exec format error"
+      - "compiled using NumPy 1.x cannot be run"
       - "CUDA unknown error"
       - "CUDA driver is a stub library"
       - "busy or unavailable"
@@ -250,6 +307,9 @@ rules:
       - "PyTorch is not linked with support for"
       - "active drivers (*There should only be one"
       - "Failed to find*active*driver"
+      - "Could not find an active GPU backend"
+      - "module 'triton*' has no attribute '__version__'"
+      - "module 'torch' has no attribute 'xpu'"
       - "compiled with an unsupported toolchain"
       - "Unsupported .version"
       - "Triton only support CUDA"
@@ -278,9 +338,10 @@ rules:
       - "Temporary failure in name resolution"
   - kind: environment
     name: command not found
-    keep: '([\w+.-]{1,60}): command not found|No such file or directory: ''(?:[^'']{0,400}/)?([\w+.-]{1,40})'''
+    keep: '([\w+.-]{1,60}): command not found|([\w+.-]{1,60}): not found|No such file or directory: ''(?:[^'']{0,400}/)?([\w+.-]{1,40})'''
     when:
       - ": command not found"
+      - "sh: *: not found"
       - "No such file or directory: *ptxas'"
       - "No such file or directory: *ocloc'"
       - "No such file or directory: *nvcc'"
@@ -312,6 +373,21 @@ rules:
       - "requires PTX ISA"
       - "is not defined for option 'gpu-name'"
       - "requires NVIDIA SM"
+      - "not supported on gfx"
+      - "requires gfx"
+      - "is unsupported for the target"
+      - "not supported on the*target"
+      - "not supported on this target"
+      - "not supported on this architecture"
+      - "device architecture not recognized"
+      - "peer access is not supported"
+      - "No available kernel. Aborting"
+      - "Double type is not supported"
+      - "uses-fp64-math"
+      - "requires*extension*SPV_"
+      - "ERROR_KERNEL_NOT_SUPPORTED"
+      - "miopenStatusNotImplemented"
+      - "miopenStatusUnsupportedOp"
       - "only supported on*compute capability"
       - "only supported on*sm_"
       - "only supported on*GPU"
@@ -369,6 +445,12 @@ rules:
       - "Invalid SPIR-V module"
       - "undefined reference to `__spirv"
       - "internal compiler error"
+      - "HIPRTC_ERROR_COMPILATION"
+      - "NVRTC_ERROR_COMPILATION"
+      - "ld.lld: error"
+      - "error in backend: "
+      - "Broken module found"
+      - "Broken function found"
   - kind: compiler_crash
     keep: 'while executing \[`(\w+)`'
     name: pass failed
@@ -378,7 +460,8 @@ rules:
 
   - kind: compile_error
     strength: wrapper
-    when: ["CompilationError", "CompileTimeAssertionFailure", "UnsupportedLanguageConstruct"]
+    when: ["CompilationError", "CompileTimeAssertionFailure", "UnsupportedLanguageConstruct",
+           "exceeds triton maximum tensor numel"]
   - kind: environment
     strength: wrapper
     name: the host's compiler failed
@@ -388,10 +471,27 @@ rules:
       - "Command '[*g++'*returned non-zero"
       - "Command '[*clang*returned non-zero"
       - "Command '[*icpx'*returned non-zero"
+      - "Command '[*_utils.c*returned non-zero"
+      - "Command '[*__triton_launcher.c*returned non-zero"
   - kind: compiler_crash
     strength: wrapper
     name: native build failed
-    when: ["MODULE_BUILD_FAILURE", "[ZE]: 0x70000004", "PROGRAM_BUILD_FAILURE", "BUILD_PROGRAM_FAILURE", "L0 build module failed"]
+    when:
+      - "MODULE_BUILD_FAILURE"
+      - "MODULE_LINK_FAILURE"
+      - "PROGRAM_BUILD_FAILURE"
+      - "PROGRAM_LINK_FAILURE"
+      - "BUILD_PROGRAM_FAILURE"
+      - "L0 build module failed"
+      - "The program was built for * devices"
+      - "[ZE]: 0x70000004"
+      - "[ZE]: 1879048196"
+      - "[ZE]: 0x70000005"
+      # A module that did not build has no kernels, and Triton may notice only when it asks for one.
+      - "[ZE]: 0x78000011"
+      - "[ZE]: 2013265937"
+      - "[ZE]: 0x78000018"
+      - "ERROR_INVALID_MODULE_UNLINKED"
   - kind: compiler_crash
     strength: wrapper
     name: ptxas failed
@@ -402,9 +502,12 @@ rules:
       - "PassManager::run failed"
       - "Internal Triton * codegen error"
       - "`ocloc` failed"
+      - "Degenerate zebin"
+      - "IntelGPUError"
       - "Command '*ocloc"
       - "Command '*ld.lld"
       - "PTX JIT compilation failed"
+      - "IndexError: map::at"
       - "error encountered during parsing"
       - "Parse MLIR file failed"
   - kind: environment
@@ -412,7 +515,7 @@ rules:
     when: ["device kernel image is invalid"]
   - kind: device_fault
     strength: wrapper
-    when: ["_STATUS_EXECUTION_FAILED"]
+    when: ["_STATUS_EXECUTION_FAILED", "ERROR_DEVICE_NOT_AVAILABLE"]
   # Intel's runtime says this when memory runs out, and seldom for any other resource.
   - kind: out_of_memory
     strength: wrapper
@@ -432,19 +535,61 @@ rules:
     when: ["died with <Signals.SIGKILL", "terminated with signal SIGKILL", "killed by signal: Killed"]
   - kind: error
     strength: wrapper
-    keep: '(Triton Error .*|Native API .*|UR (?:error|backend failed).*|returned non-zero exit status)'
-    when: ["Triton Error [", "Native API failed", "UR error", "UR backend failed", "returned non-zero exit status"]
+    when: ["Triton Error [", "CUDA error", "HIP error", "miopenStatus", "Native API failed", "UR error", "backend failed",
+           "returned non-zero exit status", "Error building extension", "NoValidChoicesError", "No valid triton configs"]
 
   - kind: environment
     strength: hint
     keep: '(?:Import|Permission)Error: (?:\[Errno \d+\] )?(Permission denied|.*)'
     when: ["ImportError", "PermissionError", "ModuleNotFoundError", "PackageNotFoundError"]
+  - kind: environment
+    strength: hint
+    when:
+      - "not installed"
+      - "please install"
+      - "pip install"
+      - "failed to initialize"
+      - "not in PATH"
+      - "could not find*backend"
+      - "could not find*driver"
+      - "no driver*available"
+      - "driver*not found"
+      - "driver*too old"
+      - "no GPU*found"
+      - "no devices found"
+      - "no GPU*detected"
+      - "CUDA is not available"
+      - "XPU is not available"
+      - "version mismatch"
+      - "incompatible version"
+      - "cannot find*compiler"
+      - "compiler*not found"
+      - "cannot find*.so"
+      - "could not find*.so"
+      - "failed to load*librar"
+      - "could not load*librar"
+      - "unable to load*librar"
+      - "environment variable*not set"
+      - "Network is unreachable"
   - kind: out_of_memory
     strength: hint
     when: ["out of memory", "failed to allocate", "unable to allocate", "not enough memory"]
   - kind: out_of_resources
     strength: hint
-    when: ["shared memory*exceed", "exceed*shared memory", "not enough shared memory", "invalid configuration argument"]
+    when:
+      - "shared memory*exceed"
+      - "exceed*shared memory"
+      - "not enough shared memory"
+      - "too much shared memory"
+      - "local memory*exceed"
+      - "exceed*local memory"
+      - "exceeds the*block*size"
+      - "exceed*work*group size"
+      - "work*group size*exceed"
+      - "exceed*hardware limit"
+      - "too many registers"
+      - "too many threads"
+      - "invalid configuration argument"
   - kind: error
     strength: hint
     keep: '(TypeError: .*)'
@@ -463,6 +608,13 @@ rules:
       - "not implemented"
       - "requires sm"
       - "requires*Hopper"
+      - "requires*Ampere"
+      - "compute capability"
+      - "not currently supported"
+      - "do not support"
+      - "no support for"
+      - "only available on"
+      - "unimplemented"
   # A process's last words before SIGABRT. They sharpen the signature and leave the kind alone.
   - kind: abort
     strength: hint

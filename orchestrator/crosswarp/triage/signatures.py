@@ -19,13 +19,14 @@ _VARYING = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"\b[a-z]{2,8}://[^\s'\")]++", "URL"),
-        (r"(?<![\w.~/-])(?:[A-Z]:\\|(?:~|\.\.?)?/|(?=[\w.-]++/[\w./-]*\.\w))(?:[^\s/\\'\":,()]++[/\\])*+", ""),
+        (r"(?<![\w.~/-])(?:[A-Z]:\\|(?:~|\.\.?)?/|(?=[\w.-]++/[\w./-]*\.\w))(?:[^\s/\\'\":,()]++[/\\])*+(?! )", ""),
         (r"\btmp[\w-]{6,}+", "tmp"),
         (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "N"),
         (r"\b(?:[0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.\d\b", "N"),
-        (r"\b0x(?!7[08]0000[0-9a-f]{2}\b)[0-9a-fA-F]++|\b(?=[a-z]*+\d)[0-9a-z]{20,}+\b", "N"),
-        (r"\b(?=[a-f]*+\d)[0-9a-f]{7,}+\b", "N"),
-        (r"\b(?:\d++x)++", ""),
+        (r"\b0x(?!7[08]0000[0-9a-f]{2}\b)[0-9a-fA-F]++|(?<![\w.])(?=[a-z]*+\d)[0-9a-z]{20,}+\b", "N"),
+        (r"(?<![\w.])(?=[a-f]*+\d)[0-9a-f]{7,}+\b(?!\.\d)", "N"),
+        (r"\b(?:\d++x)++(?<!\b0x)", ""),
+        (r"\b(tensor|array)\(.*", r"\1"),
         (r"\b(sm_?|gfx|compute_|gw|python|cpython-)\d[\d.a-f]*+", r"\1N"),
         (r"\b(triton_[a-z]{3}_fused)\w*+", r"\1"),
         (r"(?<![\w.])[-+]?(?:\d++(?:\.\d++)*+(?:e[-+]?\d++)?(?:ms|s)?|nan|inf)(?: ?(?:[KMGT]i?B|bytes))?(?!\w)", "N"),
@@ -38,7 +39,9 @@ _VARYING = tuple(
 
 def gist(text: str, parameters: Collection[str] = (), *, dtypes: bool = False) -> str:
     """The first sentence of a message, with all that varies replaced. `dtypes` keeps the names of data types."""
-    text = _SENTENCE_END.split(text[:_LONGEST_READ], maxsplit=1)[0]
+    sentences = _SENTENCE_END.split(text[:_LONGEST_READ], maxsplit=2)
+    # An opening such as "Native API failed." says nothing without the sentence after it.
+    text = ". ".join(sentences[: 2 if sentences[0].endswith(("failed", "error")) else 1])
     for pattern, replacement in _VARYING:
         text = pattern.sub(replacement, text)
     if not dtypes:
