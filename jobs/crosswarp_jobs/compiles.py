@@ -44,7 +44,7 @@ class Compile(BaseModel):
     origin: Literal["triton", "inductor", "reported"] = "reported"
     constants: dict[str, Value] = {}
     options: dict[str, Value] = {}
-    """Only those that differ from the target's defaults or that the job file names."""
+    """Only those that were asked for, not the defaults of the target."""
     signature: dict[str, Value] = {}
     cache_hit: bool = False
     cpu_seconds: Seconds | None = None

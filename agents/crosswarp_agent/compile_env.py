@@ -1,0 +1,49 @@
+"""The variables that make a job's processes record their compiles, and compile from cold."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from crosswarp_probe.compiles import log
+
+BOOT_FOLDER = Path(log.__file__).with_name("boot")
+
+_CACHE_FOLDERS = {
+    "TRITON_CACHE_DIR": "triton",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "TORCH_EXTENSIONS_DIR": "torch-extensions",
+    "PYTORCH_KERNEL_CACHE_PATH": "torch-kernels",
+    "CUDA_CACHE_PATH": "cuda",
+    "NEO_CACHE_DIR": "neo",
+    "SYCL_CACHE_DIR": "sycl",
+    "AMD_COMGR_CACHE_DIR": "comgr",
+    "MIOPEN_CUSTOM_CACHE_DIR": "miopen",
+}
+_SWITCHED_OFF = (
+    "NEO_CACHE_PERSISTENT",
+    "SYCL_CACHE_PERSISTENT",
+    "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE",
+    "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE",
+    "TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE",
+    "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE",
+)
+
+
+def recording_env(compile_log: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """What to lay over `env`, last of all, so that every Python process under it records."""
+    # Inductor gives its compile processes the second of these in place of the first, if it is set.
+    paths = ["PYTHONPATH", *({"TORCH_CUSTOM_PYTHONPATH"} & env.keys())]
+    booted = {name: os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get(name)])) for name in paths}
+    return {**booted, log.LOG_VARIABLE: str(compile_log.absolute())}
+
+
+def cold_cache_env(folder: Path) -> dict[str, str]:
+    """Point every vendor's cache into `folder`, which must be new or empty, and switch off the shared ones."""
+    folders = {name: folder.absolute() / cache for name, cache in _CACHE_FOLDERS.items()}
+    for path in folders.values():
+        path.mkdir(parents=True, exist_ok=True)
+    return {
+        **{name: str(path) for name, path in folders.items()},
+        **dict.fromkeys(_SWITCHED_OFF, "0"),
+        "TRITON_CACHE_MANAGER": "triton.runtime.cache:FileCacheManager",
+    }

@@ -1,0 +1,68 @@
+"""Starts the compile recorder when Triton is imported. Every Python process of a job runs this, so it stays small."""
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+LOG = os.environ.get("CROSSWARP_COMPILE_LOG")
+HOOKS = {"triton": "install", "torch._inductor.runtime.triton_heuristics": "install_inductor"}
+
+
+def execute(spec: "Any") -> None:
+    from importlib.util import module_from_spec
+
+    sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+
+
+def hook(name: str) -> None:
+    from importlib import import_module
+    from importlib.util import spec_from_file_location
+
+    # By location, since the folder above the probe holds packages that the job must not see.
+    if "crosswarp_probe" not in sys.modules:
+        execute(spec_from_file_location("crosswarp_probe", os.path.join(HERE, "..", "..", "__init__.py")))
+    import_module("crosswarp_probe.compiles.log").fall_back_to(LOG)
+    getattr(import_module("crosswarp_probe.compiles.hooks"), HOOKS[name])()
+
+
+class AfterImport:
+    """Finds nothing itself: it asks the other finders, and adds a step to the loader that they answer with."""
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+        if name not in HOOKS:
+            return None
+        finders = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if spec is None or not hasattr(spec.loader, "exec_module"):
+            return None
+        load = spec.loader.exec_module
+
+        def exec_module(module: "Any") -> None:
+            load(module)
+            if module.__name__ == name:
+                try:
+                    hook(name)
+                except Exception as error:
+                    print("crosswarp: compile timings are missing:", repr(error), file=sys.stderr)
+
+        spec.loader.exec_module = exec_module
+        return spec  # type: ignore[no-any-return]
+
+
+def run_hidden_sitecustomize() -> None:
+    folders = [os.path.abspath(folder) for folder in sys.path]
+    later = folders[folders.index(HERE) :] if HERE in folders else []
+    spec = PathFinder.find_spec("sitecustomize", [folder for folder in later if folder != HERE])
+    if spec is not None and spec.loader is not None:
+        execute(spec)
+
+
+if LOG:
+    sys.meta_path.insert(0, AfterImport())
+run_hidden_sitecustomize()

@@ -1,0 +1,221 @@
+"""Wraps Triton's compile, load and autotune steps so that each reports to the log. A launch runs none of this."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from crosswarp_probe.compiles import binaries, loading, log, recipes
+
+_STAGE_NAMES = {
+    "glir": "frontend",
+    "ptx": "portable",
+    "spv": "portable",
+    "cubin": "native",
+    "zebin": "native",
+    # LLVM allocates AMD's registers here, which is the work that ptxas and IGC do for the others.
+    "amdgcn": "native",
+    "hsaco": "native",
+}
+_MOST_WAITING = 10_000
+_NEVER_LOADED = "The kernel was not loaded here, so Intel's native build, which happens on loading, was not timed."
+
+
+class _Recording:
+    def __init__(self, span: log.Span) -> None:
+        self.span = span
+        self.backend: Any = None
+        self.cache_hit = True
+
+
+class _Thread(threading.local):
+    recording: _Recording | None = None
+    description: dict[str, Any] | None = None
+
+
+_thread = _Thread()
+# The JIT hands compile() a back end's whole set of options. This maps that set, by identity, to what was asked for.
+_asked: dict[int, tuple[object, dict[str, Any]]] = {}
+
+
+def unsupported() -> str | None:
+    """Why this Triton's compiles cannot be observed."""
+    import triton
+
+    compiler = sys.modules.get("triton.compiler.compiler")
+    lacking = [name for name in ("compile", "ASTSource", "CompiledKernel", "backends") if not hasattr(compiler, name)]
+    if not lacking and "constexprs" not in inspect.signature(vars(compiler)["ASTSource"]).parameters:
+        lacking = ["ASTSource(constexprs=...)"]
+    if not lacking:
+        return None
+    version = getattr(triton, "__version__", "of unknown version")
+    return f"Triton {version} has no {lacking[0]}. Crosswarp knows the compilers of Triton 3.3 to 3.9."
+
+
+def install() -> None:
+    with log.harmless("hook Triton's compiler"):
+        reason = unsupported()
+        if reason:
+            log.missing(reason)
+            return
+        compiler = sys.modules["triton.compiler.compiler"]
+        version = sys.modules["triton"].__version__
+        log.write_once("hooked", version, triton=version)
+        if hasattr(compiler.compile, "crosswarp"):
+            return
+        hashing = _hook_hashing()
+        for backend in compiler.backends.values():
+            backend.compiler.parse_options = _parse_options(backend.compiler.parse_options)
+            backend.compiler.add_stages = _add_stages(backend.compiler.add_stages)
+        _replace(compiler.compile, _compile(compiler.compile, hashing))
+        with log.harmless("hook Triton's loader"):
+            compiler.CompiledKernel._init_handles = loading.wrap(compiler.CompiledKernel._init_handles)
+        with log.harmless("hook Triton's autotuner"):
+            autotuner = sys.modules["triton.runtime.autotuner"].Autotuner
+            autotuner._bench = _timed("autotune", autotuner._bench)
+
+
+def install_inductor() -> None:
+    with log.harmless("hook Inductor's autotuner"):
+        autotuner = sys.modules["torch._inductor.runtime.triton_heuristics"].CachingAutotuner
+        autotuner.bench = _timed("autotune", autotuner.bench)
+
+
+@contextlib.contextmanager
+def described_as(description: dict[str, Any]) -> Iterator[None]:
+    """Have this thread's compiles logged under a description that the caller knows better."""
+    _thread.description = description
+    try:
+        yield
+    finally:
+        _thread.description = None
+
+
+def _replace(original: Any, wrapper: Any) -> None:
+    """Triton's modules import each other's functions by name, so each holds a reference of its own."""
+    name = original.__name__
+    for path, module in list(sys.modules.items()):
+        if path.partition(".")[0] == "triton" and getattr(module, "__dict__", {}).get(name) is original:
+            setattr(module, name, wrapper)
+
+
+def _timed(activity: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        span = log.Span(activity)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            span.end()
+
+    return timed
+
+
+def _hook_hashing() -> Callable[[], object]:
+    for home in ("triton.runtime.cache", "triton.compiler.compiler"):
+        original: Any = getattr(sys.modules.get(home), "triton_key", None)
+        if hasattr(original, "__wrapped__"):
+            hashing = functools.lru_cache(_timed("hashing", original.__wrapped__))
+            _replace(original, hashing)
+            return hashing
+    return str
+
+
+def _parse_options(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def parse_options(backend: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        parsed = original(backend, *args, **kwargs)
+        with log.harmless("read a kernel's options"):
+            if _thread.recording:
+                _thread.recording.backend = backend
+            else:
+                if len(_asked) > _MOST_WAITING:
+                    _asked.clear()
+                (given,) = (*args, *kwargs.values())
+                _asked[id(vars(parsed))] = (parsed, {name: given[name] for name in given if name in vars(parsed)})
+        return parsed
+
+    return parse_options
+
+
+def _add_stages(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def add_stages(backend: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        result = original(backend, *args, **kwargs)
+        recording = _thread.recording
+        if recording:
+            recording.cache_hit = False
+            with log.harmless("time a compile's stages"):
+                stages, options = args[:2]
+                names = dict(_STAGE_NAMES)
+                if getattr(options, "generate_native_code", False) and "zebin" not in stages:
+                    names["spv"] = "native"
+                for form, step in list(stages.items()):
+                    stages[form] = functools.partial(_run_stage, recording.span, names.get(form, form), step)
+        return result
+
+    return add_stages
+
+
+def _run_stage(span: log.Span, name: str, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    span.stage(name)
+    return step(*args, **kwargs)
+
+
+def _compile(original: Callable[..., Any], hashing: Callable[[], object]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def compile(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        recording = None
+        with log.harmless("describe a compile"):
+            hashing()
+            recording = _Recording(log.Span("compile", compile=_describe(*args, **kwargs)))
+        outer, _thread.recording = _thread.recording, recording
+        try:
+            kernel = original(*args, **kwargs)
+        except BaseException as error:
+            if recording:
+                recording.span.fail(error)
+            raise
+        finally:
+            _thread.recording = outer
+        if recording:
+            _finish(recording, kernel)
+        return kernel
+
+    vars(compile)["crosswarp"] = True
+    return compile
+
+
+def _describe(src: Any, target: Any = None, options: Any = None, *_: Any, **__: Any) -> dict[str, Any]:
+    import triton
+
+    asked = _asked.pop(id(options), (None, options or {}))[1]
+    target = target or triton.runtime.driver.active.get_current_target()
+    description = _thread.description or recipes.describe(src, asked, target.backend)
+    return {**description, "versions": {"triton": triton.__version__}}
+
+
+def _finish(recording: _Recording, kernel: Any) -> None:
+    facts: dict[str, Any] = {"cache_hit": recording.cache_hit}
+    with log.harmless("read a compiled kernel"):
+        facts.update(binaries.kernel_facts(kernel))
+        target = kernel.metadata.target
+        if binaries.is_spirv(kernel):
+            facts["partial"] = _NEVER_LOADED
+        if target.backend == "xpu" and target.arch.get("driver_version"):
+            facts["versions"] = {"driver": str(target.arch["driver_version"])}
+        # The back end has just asked ptxas, and remembers the answer.
+        if target.backend == "cuda" and (version := re.search(r"V(\d+(\.\d+)+)", recording.backend.hash())):
+            facts["versions"] = {"ptxas": version[1]}
+    recording.span.end(facts=facts, hash=getattr(kernel, "hash", None))
