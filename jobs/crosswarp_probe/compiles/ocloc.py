@@ -69,4 +69,4 @@ def run_ocloc(command: list[str], folder: Path) -> tuple[bytes, str]:
     binary = next(folder.glob("kernel.zebin*"), None)
     if done.returncode or binary is None:
         raise OclocError(done.returncode, output)
-    return binary.read_bytes(), output
+    return binary.replace(folder / "kernel.zebin").read_bytes(), output

@@ -26,7 +26,8 @@ def hook(name: str) -> None:
 
     # By location, since the folder above the probe holds packages that the job must not see.
     if "crosswarp_probe" not in sys.modules:
-        execute(spec_from_file_location("crosswarp_probe", os.path.join(HERE, "..", "..", "__init__.py")))
+        probe = os.path.dirname(os.path.dirname(HERE))
+        execute(spec_from_file_location("crosswarp_probe", os.path.join(probe, "__init__.py")))
     import_module("crosswarp_probe.compiles.log").fall_back_to(LOG)
     getattr(import_module("crosswarp_probe.compiles.hooks"), HOOKS[name])()
 
