@@ -1,0 +1,126 @@
+"""What a lease tells the head, and what the head tells a lease."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from crosswarp_jobs.cards import Card, SeenDevice
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.results import Outcome
+
+
+class Order(BaseModel):
+    """The terms of one lease. Without a card, the lease only prepares the lane's workspace."""
+
+    lease: int
+    run_key: str
+    lane: LaneSpec
+    card: Card | None
+
+
+class Observed(BaseModel):
+    """What a worker found out about itself."""
+
+    type: Literal["observed"] = "observed"
+    versions: dict[str, str] = {}
+    device: SeenDevice | None = None
+
+
+class Collected(BaseModel):
+    """The lane's first such event fixes its tests. From then on a test is named by its position."""
+
+    type: Literal["collected"] = "collected"
+    ids: list[str]
+    max_failures: int = 0
+    junitxml: str | None = None
+
+
+class Wanted(BaseModel):
+    type: Literal["wanted"] = "wanted"
+    slot: int
+    slots: int
+    busy: bool
+    """The slot has a test, and asks for the one to follow it."""
+
+
+class Started(BaseModel):
+    type: Literal["started"] = "started"
+    position: int
+    worker: str
+
+
+class Finished(BaseModel):
+    type: Literal["finished"] = "finished"
+    position: int
+    outcome: Outcome
+    seconds: float
+    report: str = ""
+    """Why it failed or was skipped."""
+    output: str = ""
+    signal: str | None = None
+    ends_lane: bool = False
+
+
+class Problem(BaseModel):
+    """Something wrong outside any test."""
+
+    type: Literal["problem"] = "problem"
+    message: str
+    log: str = ""
+    signal: str | None = None
+    fatal: bool = False
+    """Another lease would meet it too."""
+    farm: bool = False
+    """The farm's fault rather than the job's."""
+    unless_failed: bool = False
+    """An exit status that any failure in the lane explains."""
+
+
+class Noted(BaseModel):
+    type: Literal["noted"] = "noted"
+    message: str
+
+
+class Logged(BaseModel):
+    """Output that belongs to no test."""
+
+    type: Literal["logged"] = "logged"
+    title: str
+    text: str
+
+
+class Ended(BaseModel):
+    type: Literal["ended"] = "ended"
+
+
+Event = Annotated[
+    Observed | Collected | Wanted | Started | Finished | Problem | Noted | Logged | Ended, Field(discriminator="type")
+]
+
+
+class Plan(BaseModel):
+    """The answer to `Collected`: the lane's tests."""
+
+    type: Literal["plan"] = "plan"
+    ids: list[str]
+
+
+class Assign(BaseModel):
+    """The answer to `Wanted`. No tests means that the slot is done."""
+
+    type: Literal["assign"] = "assign"
+    slot: int
+    positions: list[int]
+
+
+class Stop(BaseModel):
+    """`idle` ends workers that are still importing, `soon` lets running tests finish, `now` kills them."""
+
+    type: Literal["stop"] = "stop"
+    when: Literal["idle", "soon", "now"]
+
+
+Instruction = Annotated[Plan | Assign | Stop, Field(discriminator="type")]
+
+EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+INSTRUCTION: TypeAdapter[Instruction] = TypeAdapter(Instruction)

@@ -1,0 +1,1 @@
+"""Job files: from YAML text to the lanes of a run."""

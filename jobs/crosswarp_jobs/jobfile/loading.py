@@ -1,0 +1,91 @@
+"""A job's text and the command line's changes to it, read and checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from crosswarp_jobs.errors import InputError, suggestion
+from crosswarp_jobs.jobfile.document import Document, has_types, parse
+from crosswarp_jobs.jobfile.model import KINDS, Job, Layer, reserved_key
+from crosswarp_jobs.jobfile.validation import validate
+from crosswarp_jobs.submission import Submission
+
+_WHOLE_JOB = ("name", "suites", "variants", "overrides")
+_ALWAYS_TEXT = {"env", "requires", "activate", "setup", "command", "name"}
+
+
+@dataclass(frozen=True)
+class LoadedJob:
+    name: str
+    job: Job
+    document: Document
+    command_line: Layer
+    command_line_document: Document
+    narrowed: bool
+
+
+def load(submission: Submission) -> LoadedJob:
+    document = parse(submission.job_text, submission.job_file)
+    if document.data is None:
+        document.fail((), "the file is empty. A job needs at least `pytest: ARGUMENTS` or `command: SCRIPT`.")
+    if not isinstance(document.data, dict):
+        document.fail((), "a job is a mapping (KEY: VALUE), such as `pytest: tests`.")
+    changes = Document("--set", {}, {})
+    for assignment in submission.set:
+        _assign(assignment, document, changes)
+    if submission.gpus:
+        _put(changes, ["gpus"], ",".join(submission.gpus), "--gpu")
+    if submission.ref is not None:
+        _put(changes, ["source", "ref"], submission.ref, "--ref")
+    for each in (document, changes):
+        if path := reserved_key(each.data):
+            each.fail(path, f'this release of Crosswarp cannot honour "{path[-1]}". Remove the key.')
+    job, command_line = validate(Job, document), validate(Layer, changes)
+    if "suites" in job.model_fields_set and not job.suites:
+        document.fail(("suites",), "suites is empty. Add a suite, or use pytest or command.")
+    for suite in submission.suites:
+        if suite not in job.suites:
+            known = f"It has: {', '.join(job.suites)}." if job.suites else "It has no suites."
+            raise InputError(f'--suite: {document.name} has no suite "{suite}".{suggestion(suite, job.suites)} {known}')
+    narrowed = bool(submission.gpus or submission.suites or submission.set or submission.args is not None)
+    return LoadedJob(job.name or PurePath(submission.job_file).stem, job, document, command_line, changes, narrowed)
+
+
+def _assign(assignment: str, document: Document, changes: Document) -> None:
+    key, equals, text = assignment.partition("=")
+    keys = key.strip().split(".")
+    if not equals or not all(keys):
+        raise InputError(f"--set {assignment}: write KEY=VALUE, such as --set timeout.test=5m.")
+    place = f"--set {key}"
+    if (
+        keys[0] in ("suites", "variants")
+        and len(keys) > 2
+        and keys[1] not in (known := document.data.get(keys[0]) or {})
+    ):
+        raise InputError(f'{place}: the job has no {keys[0][:-1]} "{keys[1]}".{suggestion(keys[1], known)}')
+    is_text = keys[-1] in _ALWAYS_TEXT - {"env", "requires"} or (len(keys) > 1 and keys[-2] in _ALWAYS_TEXT)
+    structured = has_types(tuple(keys)) or (text.lstrip().startswith(("[", "{")) and not is_text)
+    value = parse(text, place, tuple(keys)).data if structured else text
+    _put(document if keys[0] in _WHOLE_JOB else changes, keys, value, place)
+
+
+def _put(document: Document, keys: Sequence[str], value: Any, place: str) -> None:
+    here = document.data
+    for depth, key in enumerate(keys[:-1], 1):
+        if here.get(key) is None:
+            here[key] = {}
+            document.places[tuple(keys[:depth])] = place
+        here = here[key]
+        if not isinstance(here, dict):
+            raise InputError(f"{place}: {key} is not a mapping, so it has no keys. Set all of it.")
+    if isinstance(value, dict) and isinstance(here.get(keys[-1]), dict):
+        for name, inner in value.items():
+            _put(document, [*keys, name], inner, place)
+        return
+    if keys[-1] in KINDS and "env" not in keys:
+        for kind in KINDS:
+            here.pop(kind, None)
+    here[keys[-1]] = value
+    document.places = {path: at for path, at in document.places.items() if path[: len(keys)] != tuple(keys)}
+    document.places[tuple(keys)] = place

@@ -1,0 +1,187 @@
+"""A loaded job and a farm's GPU types in, the run's lanes out."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from crosswarp_jobs.errors import InputError, suggestion
+from crosswarp_jobs.gpu_types import CPU, TABLE, VENDORS, GpuType, canonical, vendor_of
+from crosswarp_jobs.jobfile import pytest_args
+from crosswarp_jobs.jobfile.document import Document, KeyPath
+from crosswarp_jobs.jobfile.loading import LoadedJob
+from crosswarp_jobs.jobfile.model import KINDS, Layer, Settings, parse_workers
+from crosswarp_jobs.lanes import LaneSpec, Preparation, Source
+from crosswarp_jobs.submission import Submission
+
+MAX_LANES = 500
+_PREPARATION_KEYS = {"source", "activate", "python", "requirements", "setup"}
+
+
+class FarmTypes(BaseModel):
+    had: Sequence[str]
+    """Every type that the farm has ever had."""
+    table: Sequence[GpuType] = TABLE
+    only_a_guess: bool = Field(default=False, exclude=True)
+    """There is no farm to ask, so a vendor stands for all of its types in the table."""
+
+    def describe(self) -> str:
+        return f"This farm has: {', '.join(sorted(self.had))}." if self.had else "No agent has joined this farm yet."
+
+
+@dataclass(frozen=True)
+class _Level:
+    layer: Layer
+    document: Document
+    path: KeyPath = ()
+
+
+def plan(loaded: LoadedJob, submission: Submission, farm: FarmTypes) -> list[LaneSpec]:
+    job = _Level(loaded.job, loaded.document)
+    last = _Level(loaded.command_line, loaded.command_line_document)
+    suites = {name: _Level(suite, job.document, ("suites", name)) for name, suite in loaded.job.suites.items()}
+    variants = {name: _Level(each, job.document, ("variants", name)) for name, each in loaded.job.variants.items()}
+    _check_names([job, *suites.values(), *variants.values(), last], farm)
+    lanes = []
+    unnamed: Sequence[str | None] = [None]
+    chosen = [name for name in suites if name in (submission.suites or suites)]
+    for suite in chosen if suites else unnamed:
+        for variant in variants if variants else unnamed:
+            outer = [job, variants[variant], last] if variant else [job, last]
+            levels = [job, suites[suite], *outer[1:]] if suite else outer
+            for gpu_type in _gpu_types(levels, farm):
+                lanes.append(_lane(suite, variant, gpu_type, levels, outer, submission, farm))
+                if len(lanes) > MAX_LANES:
+                    job.document.fail((), f"this job has more than {MAX_LANES} lanes. Split it.")
+    if submission.args is not None and all(lane.kind != "pytest" for lane in lanes):
+        raise InputError(f"Arguments after -- replace pytest's, but {job.document.name} does not run pytest.")
+    return lanes
+
+
+def _check_names(levels: Sequence[_Level], farm: FarmTypes) -> None:
+    """A name near a known one is a slip. Any other may be a lab's own card, which only a run can tell."""
+    known = {CPU, *VENDORS, *farm.had, *(row.name for row in farm.table)}
+    listed = {canonical(name, farm.table) for level in levels for name in level.layer.gpus}
+    for level in levels:
+        seen: dict[str, str] = {}
+        places: list[tuple[KeyPath, str]] = [(("gpus", index), name) for index, name in enumerate(level.layer.gpus)]
+        places += [(("overrides", name), name) for name in level.layer.overrides]
+        for place, name in places:
+            meant = canonical(name, farm.table)
+            if place[0] == "overrides" and seen.setdefault(meant, name) != name:
+                level.document.fail(level.path + place, f'"{name}" and "{seen[meant]}" are the same type. Merge them.')
+            if meant in known:
+                continue
+            near = suggestion(meant, farm.had, 0.74) or suggestion(meant, sorted(known), 0.74)
+            parts = [canonical(part, farm.table) for part in re.split(r"[\s,;]+", name)]
+            if len(parts) > 1 and known.issuperset(parts):
+                near = f" Did you mean [{', '.join(parts)}]?"
+            if near or not meant or meant not in listed:
+                others = f"Known types: {', '.join(sorted(known))}." if farm.only_a_guess else farm.describe()
+                level.document.fail(level.path + place, f'unknown GPU type "{name}".{near} {others}')
+
+
+def _gpu_types(levels: Sequence[_Level], farm: FarmTypes) -> list[str]:
+    names = next((level.layer.gpus for level in reversed(levels) if level.layer.gpus), None)
+    if names is None:
+        return sorted(set(farm.had) - {CPU}) or [CPU]
+    types: list[str] = []
+    possible = [row.name for row in farm.table] if farm.only_a_guess else sorted(farm.had)
+    for name in (canonical(name, farm.table) for name in names):
+        types += [each for each in possible if vendor_of(each, farm.table) == name] or [name]
+    return list(dict.fromkeys(types))
+
+
+def _in_order(levels: Sequence[_Level], gpu_type: str, farm: FarmTypes) -> Iterator[Settings]:
+    for level in levels:
+        yield level.layer
+        overrides = {canonical(name, farm.table): each for name, each in level.layer.overrides.items()}
+        for name in dict.fromkeys((vendor_of(gpu_type, farm.table), gpu_type)):
+            if name in overrides:
+                yield overrides[name]
+
+
+def _merge(layers: Iterator[Settings]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        given = layer.model_dump(exclude_unset=True, include=set(Settings.model_fields))
+        if given.keys() & KINDS:
+            merged = {key: value for key, value in merged.items() if key not in KINDS}
+        place, before = given.get("source", {}), merged.get("source", {})
+        if place.get("path") or (place.get("git") and before.get("path")):
+            merged.pop("source", None)
+        for key, value in given.items():
+            mergeable = isinstance(value, Mapping) and key not in KINDS
+            merged[key] = {**merged.get(key, {}), **value} if mergeable else value
+    return merged
+
+
+def _lane(
+    suite: str | None,
+    variant: str | None,
+    gpu_type: str,
+    levels: Sequence[_Level],
+    without_suite: Sequence[_Level],
+    submission: Submission,
+    farm: FarmTypes,
+) -> LaneSpec:
+    merged = _merge(_in_order(levels, gpu_type, farm))
+    settings = Settings.model_validate({key: value for key, value in merged.items() if key != "command"})
+    owner = levels[1] if suite else levels[0]
+    kind = next((kind for kind in KINDS if kind in merged), None) or ("pytest" if submission.args is not None else None)
+    if kind is None:
+        what = f'suite "{suite}"' if suite else "the job"
+        owner.document.fail(owner.path, f"{what} has nothing to run on {gpu_type}. Add one of: {', '.join(KINDS)}.")
+    try:
+        args = pytest_args.split(settings.pytest if submission.args is None or kind != "pytest" else submission.args)
+        workers = parse_workers(args.workers) if args.workers else settings.workers
+    except ValueError as error:
+        if submission.args is not None:
+            raise InputError(f"pytest arguments: {error}") from None
+        owner.document.fail((*owner.path, "pytest"), f"pytest: {error}")
+    if submission.args is None:
+        workers = levels[-1].layer.workers or workers
+
+    timeout = settings.timeout.model_copy()
+    timeout.collect = timeout.collect or min(timeout.setup, max(timeout.test, 120))
+    if kind == "command" and (settings.junit or "test" not in timeout.model_fields_set):
+        timeout.test = timeout.run
+    # Suites share one set-up, so a suite's own variables reach it only where the suite changes it anyway.
+    shared = _merge(_in_order(without_suite, gpu_type, farm))
+    own_setup = any(shared.get(key) != merged.get(key) for key in _PREPARATION_KEYS)
+    return LaneSpec(
+        suite=suite,
+        variant=variant,
+        gpu_type=gpu_type,
+        kind=kind,  # type: ignore[arg-type]
+        args=args.rest,
+        as_module=submission.as_module,
+        junitxml=args.junitxml,
+        command=merged.get("command", ""),
+        workers=workers,
+        timeout=timeout,
+        preparation=Preparation(
+            source=_source(settings, submission.folder),
+            env=(merged if own_setup else shared).get("env", {}),
+            gpu_type=gpu_type,
+            variant=variant,
+            **settings.model_dump(include=_PREPARATION_KEYS - {"source"}),
+        ),
+        **settings.model_dump(
+            include={"requires", "env", "cwd", "junit", "recycle_after", "artifacts", "allow_empty", "allow_failure"}
+        ),
+    )
+
+
+def _source(settings: Settings, folder: str) -> Source:
+    git, ref, path = settings.source.git, settings.source.ref, settings.source.path
+    if git is None:
+        return Source(path=_absolute(path or ".", folder), ref=ref)
+    return Source(git=git if ":" in git.partition("/")[0] else _absolute(git, folder), ref=ref)
+
+
+def _absolute(path: str, folder: str) -> str:
+    return os.path.normpath(path if path.startswith("~") else os.path.join(folder, path))

@@ -1,0 +1,174 @@
+"""A run's result: the form of result.json, and the rules that give verdicts and exit statuses."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from pydantic import BaseModel
+
+from crosswarp_jobs.cards import SeenDevice
+from crosswarp_jobs.compiles import Compile
+
+Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "crashed", "timeout", "not_run"]
+Verdict = Literal["passed", "failed", "incomplete", "cancelled"]
+
+OUTCOMES: tuple[Outcome, ...] = (
+    "passed", "failed", "error", "crashed", "timeout", "skipped", "xfailed", "xpassed", "not_run",
+)  # fmt: skip
+BAD: frozenset[Outcome] = frozenset({"failed", "error", "crashed", "timeout"})
+EXIT_STATUS: dict[Verdict, int] = {"cancelled": 130, "failed": 1, "incomplete": 3, "passed": 0}
+"""From the verdict that prevails to the one that yields."""
+
+
+class Failure(BaseModel):
+    kind: str
+    signal: str | None = None
+    signature: str
+    message: str
+    log: str = ""
+
+
+class Attempt(BaseModel):
+    card: str | None
+    worker: str
+    declared: bool
+    outcome: Outcome
+    seconds: float
+
+
+class TestResult(BaseModel):
+    id: str
+    lane: str
+    gpu_type: str
+    seconds: float
+    outcome: Outcome
+    status: Literal["new", "known", "flaky", "fixed"] | None = None
+    declared: bool = False
+    compile_seconds: float = 0
+    autotune_seconds: float = 0
+    """Timing an autotuner's configurations, without compiling them. The rest of `seconds` is the test's own."""
+    reason: str | None = None
+    failure: Failure | None = None
+    attempts: list[Attempt] = []
+
+
+class CompileResult(Compile):
+    id: int
+    """Its number in the run."""
+    lane: str
+    gpu_type: str
+    test: str | None = None
+    declared: bool = False
+
+
+class CardResult(BaseModel):
+    id: str
+    host: str
+    declared: bool
+    model: str | None = None
+    versions: dict[str, str]
+    device: SeenDevice | None = None
+
+
+class LaneProblem(BaseModel):
+    message: str
+    log: str = ""
+    signal: str | None = None
+    farm: bool = False
+
+
+class LaneResult(BaseModel):
+    id: str
+    suite: str | None
+    gpu_type: str
+    variant: str | None
+    kind: str
+    verdict: Verdict | None
+    state: str
+    error: str | None
+    commit: str | None
+    dirty: bool
+    snapshot: str | None
+    allow_failure: bool
+    junitxml: str | None
+    seconds: float
+    total: int
+    counts: dict[Outcome, int]
+    cards: list[CardResult]
+    problems: list[LaneProblem]
+    notes: list[str]
+    compiler_startup_seconds: float = 0
+    """Hashing the compiler and building launchers: in tests' `compile_seconds`, but in no kernel's time."""
+
+    @property
+    def declared(self) -> bool:
+        return any(card.declared for card in self.cards)
+
+
+class RunSummary(BaseModel):
+    format: Literal[1] = 1
+    run: str
+    job_name: str
+    user: str
+    verdict: Verdict | None
+    """None while the run goes on."""
+    narrowed: bool
+    created_at: str
+    seconds: float
+    lanes: list[LaneResult]
+
+
+class RunResult(RunSummary):
+    tests: list[TestResult]
+    reference: str | None = None
+    """The GPU type that the job wants compile times compared with."""
+    compiles: list[CompileResult] = []
+    measurements: list[dict[str, object]] = []
+    comparisons: list[dict[str, object]] = []
+    repro: None = None
+
+
+class LogEntry(BaseModel):
+    lane: str
+    title: str
+    text: str
+
+
+class FailureNotice(BaseModel):
+    """A failure as it is announced while the run goes on."""
+
+    cursor: int
+    lane: str
+    test: str
+    outcome: Outcome
+    signal: str | None
+    message: str
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    present = set(verdicts)
+    return next((verdict for verdict in EXIT_STATUS if verdict in present), "passed")
+
+
+def run_verdict(lanes: Iterable[tuple[Verdict, bool]]) -> Verdict:
+    """From each lane's verdict and whether it is allowed to fail. That allowance does not cover not having run."""
+    return worst(verdict for verdict, allowed in lanes if not (allowed and verdict == "failed"))
+
+
+def ran_nothing(counts: Mapping[Outcome, int]) -> str | None:
+    """Why a lane that came to its natural end proves nothing, if that is so."""
+    total = sum(counts.values())
+    if total == 0:
+        return "Nothing ran: no tests were collected."
+    if counts.get("skipped", 0) == total:
+        return f"Nothing ran: {'the only test was' if total == 1 else f'all {total} tests were'} skipped."
+    return None
+
+
+def format_counts(counts: Mapping[Outcome, int]) -> str:
+    return ", ".join(f"{counts[each]:,} {each.replace('_', ' ')}" for each in OUTCOMES if counts.get(each))
+
+
+def with_output(report: str, output: str) -> str:
+    if not (report.strip() and output.strip()):
+        return report or output
+    return f"{report}\n----- output -----\n{output}"

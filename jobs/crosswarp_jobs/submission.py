@@ -1,0 +1,42 @@
+"""What a client sends to start a run."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from crosswarp_jobs.jobfile.model import GitWord
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Snapshot(BaseModel):
+    """A local folder as the client found it."""
+
+    path: str
+    """As the job names it. `folder` is where that is."""
+    folder: str
+    ref: str | None = None
+    digest: Digest | None = None
+    """Of the uploaded archive. None where the folder was too large to keep, which only an embedded run allows."""
+    commit: str | None = None
+    base_commit: str | None = None
+    dirty: bool = False
+
+
+class Submission(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    job_text: str
+    job_file: str = "job.yaml"
+    folder: str = "/"
+    """Relative paths in the job start here."""
+    gpus: list[str] = []
+    suites: list[str] = []
+    set: list[str] = []
+    args: list[str] | None = None
+    ref: str | None = None
+    base: GitWord | None = None
+    user: str = ""
+    as_module: bool = False
+    """The user typed `python -m pytest`, which puts the current folder first on the import path."""
+    snapshots: list[Snapshot] = []
