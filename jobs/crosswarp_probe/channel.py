@@ -1,0 +1,68 @@
+"""A worker's line to its agent, and the stack that it leaves there when it dies."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import json
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+# Real-time signals, since suites use SIGUSR1 and SIGALRM themselves.
+DUMP_ALL_THREADS = signal.SIGRTMAX - 5
+DUMP_ONE_THREAD = signal.SIGRTMAX - 6
+_KEPT_CHARACTERS = 32 * 1024
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        self._pid = os.getpid()
+        self._descriptor = descriptor
+        self._lines = open(descriptor, "rb", closefd=False)  # noqa: SIM115
+        self._exit = os._exit
+        self.settings = self.receive()
+        self._stacks: int = self.settings["stack_fd"]
+        for each in (descriptor, self._stacks):
+            os.set_inheritable(each, False)
+        faulthandler.register(DUMP_ALL_THREADS, self._stacks, all_threads=True)
+        faulthandler.register(DUMP_ONE_THREAD, self._stacks, all_threads=False)
+        os._exit = self._exit_with_stack
+        self.catch_faults()
+
+    def catch_faults(self) -> None:
+        faulthandler.enable(self._stacks, all_threads=True)
+
+    def _exit_with_stack(self, status: int) -> NoReturn:
+        if os.getpid() == self._pid:
+            faulthandler.dump_traceback(self._stacks, all_threads=False)
+        self._exit(status)
+
+    def send(self, kind: str, **fields: Any) -> None:
+        if os.getpid() != self._pid:
+            # A test forked, and its child has come back here. It must not speak for the worker.
+            self._exit(0)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        data = _encode({"kind": kind, **fields}).encode("utf-8", "replace") + b"\n"
+        while data:
+            data = data[_write(self._descriptor, data) :]
+
+    def receive(self) -> dict[str, Any]:
+        message: dict[str, Any] = _decode(self._lines.readline().decode() or "{}")
+        return message
+
+
+# Bound now, since tests patch these names.
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+_decode = json.JSONDecoder().decode
+_write = os.write
+
+
+def clip(text: str) -> str:
+    dropped = len(text) - 2 * _KEPT_CHARACTERS
+    if dropped <= 0:
+        return text
+    return f"{text[:_KEPT_CHARACTERS]}\n[... {dropped:,} characters left out ...]\n{text[-_KEPT_CHARACTERS:]}"
