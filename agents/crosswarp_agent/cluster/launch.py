@@ -40,7 +40,7 @@ def main(spec: dict[str, Any], ready: int) -> None:
         webui="",
         no_monitor=True,
         include_dashboard=False,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
     )
     node = _QuietNode(parameters, head=is_head, shutdown_at_exit=False, spawn_reaper=False)
     os.write(ready, node.address.encode())

@@ -56,15 +56,25 @@ def bash(script: str) -> list[str]:
     return ["bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "-c", script]
 
 
-def run_command(argv: Sequence[str], env: Mapping[str, str], cwd: Path, overrun: Callable[[], Limit | None]) -> Exit:
-    """`overrun` is asked on every tick for the limit that has passed, if any."""
+def run_command(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    cwd: Path,
+    overrun: Callable[[], Limit | None],
+    keep: Callable[[str], None] | None = None,
+) -> Exit:
+    """`overrun` is asked on every tick for the limit that has passed. `keep` gets the output even after an abort."""
     with contextlib.closing(OutputPipe()) as pipe, ProcessTree(argv, env, cwd, pipe.writer, expendable=True) as tree:
-        while (status := tree.wait(0)) is None:
-            if limit := overrun():
-                return Exit(tree.kill(), pipe.take(), limit)
-            readable([pipe.reader, tree.fileno()], TICK)
-            pipe.drain()
-        return Exit(status, pipe.take())
+        limit = None
+        try:
+            while tree.wait(0) is None and not (limit := overrun()):
+                readable([pipe.reader, tree.fileno()], TICK)
+                pipe.drain()
+        finally:
+            ended = Exit(tree.kill(), pipe.take(), limit)
+            if keep:
+                keep(ended.output)
+        return ended
 
 
 def run_within(limit: Limit, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> Exit:

@@ -3,9 +3,11 @@
 import contextlib
 import fcntl
 import os
+import re
 
 KEPT_BYTES = 32 * 1024
 _PIPE_BYTES = 1024 * 1024
+_ERROR_LINE = re.compile(r"^E  |(?:error|fatal|exception):", re.IGNORECASE)
 
 
 class HeadAndTail:
@@ -52,3 +54,10 @@ class OutputPipe:
     def close(self) -> None:
         os.close(self.reader)
         os.close(self.writer)
+
+
+def last_words(output: str) -> str:
+    """The line of a failed command's output that most likely says why."""
+    lines = [line.strip() for line in output.splitlines()[-200:] if line.strip()]
+    errors = [line for line in lines if _ERROR_LINE.search(line)]
+    return (errors or lines or [""])[-1].removeprefix("E ").strip()[:300]

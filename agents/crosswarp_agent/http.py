@@ -1,0 +1,88 @@
+"""Calls to the head's API, with its refusals turned into our errors."""
+
+import contextlib
+import ipaddress
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from crosswarp_jobs.errors import FarmError, InputError, NotFoundError
+
+
+class UnreachableError(FarmError):
+    """No answer came from the head."""
+
+
+def is_loopback(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class HeadApi:
+    def __init__(self, url: str, token: str | None) -> None:
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        try:
+            address = httpx.URL(self.url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
+            raise InputError(f'"{url}" is not a head\'s address. Write a form such as http://head.lab:8470.')
+        if not token:
+            raise InputError(f"The head at {self.url} needs a token. Pass --token or set CROSSWARP_TOKEN.")
+        self.host, self.port = address.host, address.port or (443 if address.scheme == "https" else 80)
+        self._client = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers={"Authorization": f"Bearer {checked_token(token)}"},
+            timeout=httpx.Timeout(600, connect=5),
+            # A proxy must not see loopback traffic, and plain HTTP need not pay for loading certificates.
+            trust_env=not is_loopback(address.host),
+            verify=address.scheme == "https",
+        )
+
+    @contextlib.contextmanager
+    def _response(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._client.stream(method, path, **options) as response:
+                if not response.is_success:
+                    self._refused(response)
+                yield response
+        except httpx.TransportError as error:
+            raise UnreachableError(f"Cannot reach the head at {self.url}: {error or type(error).__name__}") from None
+
+    def _refused(self, response: httpx.Response) -> None:
+        try:
+            response.read()
+            message = str(response.json()["detail"])
+        except (ValueError, KeyError, TypeError):
+            raise FarmError(f"{self.url} answered {response.status_code}. Is it a Crosswarp head?") from None
+        if response.status_code == httpx.codes.NOT_FOUND:
+            raise NotFoundError(message)
+        raise InputError(message) if response.is_client_error else FarmError(message)
+
+    def call(self, method: str, path: str, **options: Any) -> bytes:
+        with self._response(method, path, **options) as response:
+            return response.read()
+
+    def upload(self, path: str, file: Path, **params: str) -> None:
+        with file.open("rb") as content:
+            self.call("PUT", path, content=content, params=params)
+
+    def download(self, path: str, file: Path, **params: str) -> None:
+        with self._response("GET", path, params=params) as response, file.open("wb") as destination:
+            destination.writelines(response.iter_bytes())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+
+def checked_token(token: str) -> str:
+    token = token.strip()
+    if not token or not token.isascii() or not token.isprintable():
+        raise InputError("A token holds only printable ASCII characters.")
+    return token

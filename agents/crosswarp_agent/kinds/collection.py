@@ -1,0 +1,84 @@
+"""A worker's start: following it through import and collection, and accounting for it if it dies there."""
+
+from dataclasses import dataclass
+
+from crosswarp_agent.kinds.matching import line_up
+from crosswarp_agent.kinds.pool import Pool
+from crosswarp_agent.processes.commands import Limit
+from crosswarp_agent.processes.output import last_words
+from crosswarp_agent.processes.tree import signal_name
+from crosswarp_agent.processes.worker import Death, Message, Worker
+from crosswarp_jobs.events import Collected, Logged, Noted, Observed, Problem, Stop
+from crosswarp_jobs.results import with_output
+
+_MOST_FATAL_FILES = 5
+
+
+class SurplusError(Exception):
+    """The lane has nothing left for this worker, which is still importing."""
+
+
+@dataclass(frozen=True)
+class Collection:
+    indexes: list[int | None]
+    """Where this worker has each of the lane's tests."""
+    max_failures: int
+
+
+def collect(pool: Pool, worker: Worker, name: str, *, needed: bool) -> Collection | bool:
+    """Without a collection, whether another worker should try. A `needed` worker has tests waiting for it."""
+    link, limit = pool.context.link, pool.context.limit("collect")
+
+    def overrun() -> Limit | None:
+        if link.stopping.is_set() or (link.surplus.is_set() and not needed):
+            raise SurplusError
+        return limit if limit.passed() else None
+
+    file = None
+    while not isinstance(message := worker.receive(overrun), Death):
+        match message["kind"]:
+            case "configured" if message["workers"] and pool.context.lane.workers is None:
+                pool.grow(message["workers"])
+            case "importing":
+                file = message["file"]
+            case "collection_error":
+                text = f"Collection error in {message['id'] or 'the suite'}: {last_words(message['log'])}"
+                link.emit(Problem(message=text, log=message["log"]))
+            case "collection_skip":
+                link.emit(Noted(message=f"{message['id']} was skipped whole: {message['reason']}"))
+            case "collected":
+                if output := worker.output.take():
+                    link.emit(Logged(title=f"worker {name}, while collecting", text=output))
+                return _agree(pool, message)
+    return _account_for(pool, worker, message, file)
+
+
+def _agree(pool: Pool, message: Message) -> Collection:
+    link, ids = pool.context.link, message["ids"]
+    link.emit(Observed(versions=message["versions"]))
+    if message.get("collect_only"):
+        link.emit(Problem(message="Nothing ran: pytest was given --collect-only.", fatal=True))
+        link.deliver(Stop(when="soon"))
+    max_failures = message.get("max_failures", 0)
+    indexes = line_up(link.plan(Collected(ids=ids, max_failures=max_failures, junitxml=message.get("junitxml"))), ids)
+    if extra := sorted(set(range(len(ids))) - set(indexes)):
+        text = f"Workers disagree on what the tests are: one also collected {len(extra)} that did not run"
+        link.emit(Problem(message=f"{text}.", log="\n".join(ids[index] for index in extra[:200])))
+    return Collection(indexes, max_failures)
+
+
+def _account_for(pool: Pool, worker: Worker, death: Death, file: str | None) -> bool:
+    output = death.output + worker.session.take()
+    crashed = bool(death.stack) or death.status < 0
+    again = bool(file) and crashed and not death.overran and len(pool.fatal_files) < _MOST_FATAL_FILES
+    if again:
+        pool.fatal_files.add(str(file))
+    if crashed:
+        message = f"The worker {death} while {f'importing {file}' if file else 'starting or collecting'}."
+    else:
+        message = f"The worker {death} before any test ran: {last_words(output) or 'it printed nothing.'}"
+    signal = None if death.overran else signal_name(death.status)
+    pool.context.link.emit(
+        Problem(message=message, log=with_output(death.stack, output), signal=signal, fatal=not again)
+    )
+    return again

@@ -1,0 +1,112 @@
+"""The `command` kind: one shell script on one card, judged by its exit status and by its JUnit files."""
+
+import dataclasses
+import signal
+import time
+
+from crosswarp_agent.kinds import junit
+from crosswarp_agent.lease.context import Context
+from crosswarp_agent.processes.commands import Exit, bash, run_command
+from crosswarp_agent.processes.output import last_words
+from crosswarp_agent.processes.tree import signal_name
+from crosswarp_agent.workspace import listing
+from crosswarp_jobs.events import Collected, Finished, Logged, Problem, Started
+from crosswarp_jobs.results import Outcome
+
+_WORKER = "command"
+_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
+
+
+def run(context: Context) -> None:
+    if context.lane.junit:
+        _run_with_reports(context)
+    else:
+        _run_as_one_test(context)
+
+
+def _execute(context: Context) -> Exit:
+    limit = context.limit("test")
+    env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **context.env}
+
+    def keep(output: str) -> None:
+        context.link.emit(Logged(title="command", text=output))
+
+    ended = run_command(bash(context.lane.command), env, context.cwd, lambda: limit if limit.passed() else None, keep)
+    # The shell passes on its child's fatal signal as 128 plus the number.
+    return dataclasses.replace(ended, status=128 - ended.status) if ended.status - 128 in _FATAL else ended
+
+
+def _run_as_one_test(context: Context) -> None:
+    link, began = context.link, time.monotonic()
+    link.plan(Collected(ids=[context.lane.suite or "command"]))
+    link.emit(Started(position=0, worker=_WORKER))
+    ended = _execute(context)
+    outcome: Outcome = (
+        "passed" if ended.ok else "timeout" if ended.overran else "crashed" if ended.status < 0 else "failed"
+    )
+    link.emit(
+        Finished(
+            position=0,
+            outcome=outcome,
+            seconds=time.monotonic() - began,
+            report="" if ended.ok else f"The command {ended}.",
+            output=ended.output,
+            signal=signal_name(ended.status),
+        )
+    )
+
+
+def _run_with_reports(context: Context) -> None:
+    link = context.link
+    before = listing.matching(context.cwd, context.lane.junit)
+    ended = _execute(context)
+    cases = _read_reports(context, before)
+    if not ended.ok:
+        died = bool(ended.overran) or ended.status < 0
+        cause = "." if died else f": {last_words(ended.output) or 'it printed nothing.'}"
+        fatal_signal = None if ended.overran else signal_name(ended.status)
+        message = f"The command {ended}{cause}"
+        link.emit(Problem(message=message, log=ended.output, signal=fatal_signal, unless_failed=ended.status == 1))
+    ids = [case.id for case in cases]
+    if link.plan(Collected(ids=ids)) != ids:
+        link.emit(Problem(message="The command was run again and reported other tests.", fatal=True, farm=True))
+        return
+    for position, case in enumerate(cases):
+        link.emit(Started(position=position, worker=_WORKER))
+        facts = {name: value for name, value in vars(case).items() if name != "id"}
+        link.emit(Finished(position=position, **facts))
+
+
+def _read_reports(context: Context, before: listing.Listing) -> list[junit.Case]:
+    names: dict[str, None] = {}
+    for pattern in context.lane.junit:
+        present = listing.matching(context.cwd, [pattern])
+        if not (written := listing.changed(before, present)):
+            stale = " The files that match were there before it started." if present else ""
+            context.link.emit(Problem(message=f'The command wrote no JUnit file that matches "{pattern}".{stale}'))
+        names |= dict.fromkeys(written)
+    cases: list[junit.Case] = []
+    for name in names:
+        try:
+            report = junit.read(context.cwd / name)
+        except (ValueError, OSError) as error:
+            context.link.emit(Problem(message=f"{name!r} cannot be read as JUnit: {error}."))
+            continue
+        if report.unexplained:
+            context.link.emit(Problem(message=f"{name!r} counts {report.unexplained} failures that it does not list."))
+        cases += _one_each(report.cases)
+    return cases
+
+
+def _one_each(cases: list[junit.Case]) -> list[junit.Case]:
+    """pytest writes a second case for a failure followed by an error in teardown. The worse one stands."""
+    merged: dict[str, junit.Case] = {}
+    for case in cases:
+        if first := merged.get(case.id):
+            worse = min(first, case, key=lambda each: _SEVERITY.index(each.outcome))
+            case = dataclasses.replace(worse, report=f"{first.report}\n\n{case.report}".strip())
+        merged[case.id] = case
+    return list(merged.values())
+
+
+_SEVERITY = ("crashed", "failed", "error", "passed", "xfailed", "skipped")

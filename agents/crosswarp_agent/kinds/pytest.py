@@ -1,0 +1,9 @@
+"""The `pytest` kind: long-lived workers that each collect the suite and run the tests that they are given."""
+
+from crosswarp_agent.kinds.pool import Pool
+from crosswarp_agent.kinds.slot import serve
+from crosswarp_agent.lease.context import Context
+
+
+def run(context: Context) -> None:
+    Pool(context, "pytest_worker", {"args": context.lane.args, "as_module": context.lane.as_module}).run(serve)

@@ -1,0 +1,21 @@
+"""The Ray actor that holds one lease. Its processes end with it."""
+
+import threading
+
+from crosswarp_agent.host import Host
+from crosswarp_agent.lease.execution import execute
+from crosswarp_agent.lease.link import Link
+from crosswarp_jobs.events import INSTRUCTION, Order
+
+
+class LeaseActor:
+    def __init__(self, order: str) -> None:
+        self._link = Link()
+        arguments = (Order.model_validate_json(order), Host.of_this_node(), self._link)
+        threading.Thread(target=execute, args=arguments, daemon=True).start()
+
+    def events_after(self, acknowledged: int, wait: float) -> list[tuple[int, str]]:
+        return self._link.events_after(acknowledged, wait)
+
+    def deliver(self, instruction: str) -> None:
+        self._link.deliver(INSTRUCTION.validate_json(instruction))

@@ -1,0 +1,25 @@
+"""What a job kind is given to work with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from crosswarp_agent.host import Host
+from crosswarp_agent.lease.link import Link
+from crosswarp_agent.processes.commands import Limit
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.lanes import LaneSpec
+
+
+@dataclass(frozen=True)
+class Context:
+    lease: int
+    lane: LaneSpec
+    card: Card
+    host: Host
+    link: Link
+    python: str
+    cwd: Path
+    env: dict[str, str]
+
+    def limit(self, name: str) -> Limit:
+        return Limit.from_now(getattr(self.lane.timeout, name), f"timeout.{name}", self.link.aborted)

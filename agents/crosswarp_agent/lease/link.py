@@ -1,0 +1,80 @@
+"""A lease's side of its conversation with the head: numbered events out, instructions in."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+
+from crosswarp_agent.processes.commands import AbortedError
+from crosswarp_jobs.events import Assign, Collected, Ended, Event, Instruction, Plan, Wanted
+
+_BATCH = 500
+_LINGER_SECONDS = 0.05
+
+
+class Link:
+    def __init__(self) -> None:
+        self.aborted = threading.Event()
+        self.stopping = threading.Event()
+        """Start no more tests."""
+        self.surplus = threading.Event()
+        """No test is left for a worker that has yet to collect."""
+        self._changed = threading.Condition()
+        self._unacknowledged: deque[tuple[int, str]] = deque()
+        self._last = self._last_urgent = 0
+        self._plan: list[str] | None = None
+        self._plan_asked = False
+        self._assigned: dict[int, list[int]] = {}
+
+    def emit(self, event: Event) -> None:
+        text = event.model_dump_json()
+        with self._changed:
+            self._last += 1
+            self._unacknowledged.append((self._last, text))
+            if isinstance(event, Collected | Wanted | Ended):
+                self._last_urgent = self._last
+            if self._last_urgent == self._last or len(self._unacknowledged) == 1:
+                self._changed.notify_all()
+
+    def events_after(self, acknowledged: int, wait: float) -> list[tuple[int, str]]:
+        """An event is sent again until a later call shows that the head has committed it."""
+        with self._changed:
+            while self._unacknowledged and self._unacknowledged[0][0] <= acknowledged:
+                self._unacknowledged.popleft()
+            if self._changed.wait_for(lambda: self._unacknowledged, wait):
+                self._changed.wait_for(lambda: self._last_urgent > acknowledged, _LINGER_SECONDS)
+            return list(islice(self._unacknowledged, _BATCH))
+
+    def deliver(self, instruction: Instruction) -> None:
+        with self._changed:
+            if isinstance(instruction, Plan):
+                self._plan = instruction.ids
+            elif isinstance(instruction, Assign):
+                self._assigned[instruction.slot] = instruction.positions
+            else:
+                self.surplus.set()
+                if instruction.when != "idle":
+                    self.stopping.set()
+                if instruction.when == "now":
+                    self.aborted.set()
+            self._changed.notify_all()
+
+    def plan(self, collected: Collected) -> list[str]:
+        """The lane's tests, which are these unless another worker collected first."""
+        with self._changed:
+            if not self._plan_asked:
+                self._plan_asked = True
+                self.emit(collected)
+            self._wait(lambda: self._plan is not None)
+            return self._plan or []
+
+    def assignment(self, wanted: Wanted) -> list[int]:
+        with self._changed:
+            self.emit(wanted)
+            self._wait(lambda: wanted.slot in self._assigned)
+            return self._assigned.pop(wanted.slot)
+
+    def _wait(self, answered: Callable[[], bool]) -> None:
+        self._changed.wait_for(lambda: answered() or self.aborted.is_set())
+        if self.aborted.is_set():
+            raise AbortedError

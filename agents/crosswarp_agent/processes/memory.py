@@ -1,0 +1,33 @@
+"""How much memory a worker holds, and whether the kernel is about to end it for that."""
+
+import contextlib
+import functools
+from pathlib import Path
+
+import psutil
+
+
+def private_bytes(pid: int) -> int:
+    """Mapped libraries are left out: GPU runtimes page in gigabytes of them."""
+    with contextlib.suppress(psutil.Error):
+        memory = psutil.Process(pid).memory_info()
+        return int(memory.rss - memory.shared)
+    return 0
+
+
+def near_the_limit(held: int) -> bool:
+    host = psutil.virtual_memory()
+    return bool(host.available < host.total / 10 or held > min(_group_limits(), default=host.total) / 2)
+
+
+@functools.cache
+def _group_limits() -> list[int]:
+    limits = []
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controller, group = line.split(":", 2)
+        if controller in ("", "memory"):
+            for folder in (Path(group), *Path(group).parents):
+                name = "memory.limit_in_bytes" if controller else "memory.max"
+                with contextlib.suppress(OSError, ValueError):
+                    limits.append(int(Path(f"/sys/fs/cgroup/{controller}{folder}/{name}").read_text()))
+    return limits

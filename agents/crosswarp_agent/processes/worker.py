@@ -1,0 +1,124 @@
+"""One worker process, watched from outside. Nothing that it says is needed in order to account for its death."""
+
+import contextlib
+import json
+import re
+import socket
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from crosswarp_agent.processes import memory
+from crosswarp_agent.processes.commands import TICK, Exit, Limit
+from crosswarp_agent.processes.output import OutputPipe
+from crosswarp_agent.processes.tree import ProcessTree, readable
+from crosswarp_agent.workspace.interpreter import LAUNCHER
+from crosswarp_probe.channel import DUMP_ALL_THREADS, DUMP_ONE_THREAD
+
+Message = dict[str, Any]
+
+_SAMPLE_AFTER_BYTES = 32 * 1024 * 1024
+_RUNNER_FRAME = re.compile(r'^  File ".*/(_pytest|pluggy|crosswarp_probe)/.*\n|^Extension modules:.*\n?', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Death(Exit):
+    stack: str = ""
+
+
+class Worker:
+    def __init__(self, python: str, module: str, settings: Message, env: Mapping[str, str], cwd: Path) -> None:
+        self._resources = contextlib.ExitStack()
+        self.output, self.session, self._stacks = (
+            self._resources.enter_context(contextlib.closing(OutputPipe())) for _ in range(3)
+        )
+        self._socket, theirs = socket.socketpair()
+        self._resources.enter_context(self._socket)
+        with theirs:
+            shared = (theirs.fileno(), self.session.writer, self._stacks.writer)
+            argv = [python, "-u", LAUNCHER, module, str(theirs.fileno())]
+            self._tree = ProcessTree(argv, env, cwd, self.output.writer, pass_fds=shared, expendable=True)
+        self._resources.enter_context(self._tree)
+        self._watched = [self._socket.fileno(), self._tree.fileno()]
+        self._partial = bytearray()
+        self._messages: deque[Message] = deque()
+        self._sampled_at: int | None = None
+        self._next_sample = 0.0
+        self.send({**settings, "session_fd": self.session.writer, "stack_fd": self._stacks.writer})
+
+    def send(self, message: Message) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, overrun: Callable[[], Limit | None]) -> Message | Death:
+        pipes = {pipe.reader: pipe for pipe in (self.output, self.session, self._stacks)}
+        while not self._messages:
+            ready = readable([*self._watched, *pipes], TICK)
+            for descriptor in ready & pipes.keys():
+                pipes[descriptor].drain()
+            if self._socket.fileno() in ready:
+                self._read()
+            elif (status := self._tree.wait(0)) is not None:
+                return Death(status, self.output.take(), None, self._stack())
+            elif limit := overrun():
+                return self._end_hang(limit)
+            else:
+                self._sample_if_memory_runs_out()
+        return self._messages.popleft()
+
+    def private_bytes(self) -> int:
+        return memory.private_bytes(self._tree.pid)
+
+    def between_tests(self) -> int:
+        """Forget the stacks so far, and give the memory held."""
+        self._stacks.take()
+        self._sampled_at = self.private_bytes()
+        return self._sampled_at
+
+    def _read(self) -> None:
+        data = b""
+        with contextlib.suppress(ConnectionError):
+            data = self._socket.recv(1 << 20)
+        if not data:
+            self._watched.remove(self._socket.fileno())
+        self._partial += data
+        if b"\n" in data:
+            *lines, self._partial = self._partial.split(b"\n")
+            for line in lines:
+                with contextlib.suppress(ValueError):
+                    self._messages.append(json.loads(line))
+
+    def _sample_if_memory_runs_out(self) -> None:
+        """The out-of-memory killer's signal cannot be caught, so the stack has to be taken before it comes."""
+        if self._sampled_at is None or time.monotonic() < self._next_sample:
+            return
+        self._next_sample = time.monotonic() + TICK / 2
+        held = self.private_bytes()
+        if held > self._sampled_at + _SAMPLE_AFTER_BYTES and memory.near_the_limit(held):
+            self._sampled_at = held
+            self._tree.send(DUMP_ONE_THREAD)
+
+    def _end_hang(self, limit: Limit) -> Death:
+        self._stacks.take()
+        self._tree.send(DUMP_ALL_THREADS)
+        patience, deadline = 2.0, time.monotonic() + 3
+        while time.monotonic() < deadline and self._stacks.reader in readable([self._stacks.reader], patience):
+            self._stacks.drain()
+            patience = TICK
+        return Death(self._tree.kill(), self.output.take(), limit, self._stack())
+
+    def _stack(self) -> str:
+        text = self._stacks.take()
+        start = text.find("Fatal Python error")
+        if start < 0:
+            start = max(text.rfind("Stack (most recent call first)"), 0)
+        return _RUNNER_FRAME.sub("", text[start:]).strip()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()

@@ -1,0 +1,1 @@
+"""A lane's source and interpreter, made ready on this host."""

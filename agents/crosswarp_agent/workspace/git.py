@@ -1,0 +1,89 @@
+"""Git sources: a cached mirror per repository, refs resolved through it, and checkouts made from it."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from crosswarp_agent.workspace.steps import PreparationError, Steps
+from crosswarp_jobs.errors import suggestion
+from crosswarp_jobs.lanes import without_credentials
+
+_COMMIT = re.compile(r"^([0-9a-f]{40}(?:[0-9a-f]{24})?)$", re.MULTILINE)
+_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+
+
+class UnknownRefError(PreparationError):
+    """The repository answered, and has no such ref."""
+
+
+def git_environment(env: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in env.items() if name not in _OF_ANOTHER_REPOSITORY}
+    return kept | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+class Mirror:
+    def __init__(self, url: str, home: Path, env: Mapping[str, str], steps: Steps) -> None:
+        self._url = url
+        self._env = git_environment(env)
+        self._steps = steps
+        self._folder = home / "mirrors" / hashlib.sha256(url.encode()).hexdigest()[:16]
+        self._lock = self._folder.with_suffix(".lock")
+
+    def resolve(self, ref: str | None) -> str:
+        """The commit that a branch, tag, full ref or revision names now. No ref means the default branch."""
+        ref = ref or "HEAD"
+        with self._steps.lock(self._lock):
+            if _COMMIT.fullmatch(ref) and (commit := self._commit(ref)):
+                return commit
+            self._fetch()
+            commit = None if ref.startswith(("refs/", "pull/")) else self._commit(ref.removeprefix("origin/"))
+            if commit := commit or self._commit_by_name(ref):
+                return commit
+            names = self._git("for-each-ref", "--format=%(refname:short)").split()
+            raise UnknownRefError(f'{without_credentials(self._url)} has no ref "{ref}".{suggestion(ref, names)}')
+
+    def check_out(self, commit: str, ref: str | None, destination: Path) -> None:
+        """A clone with its history and submodules. `ref` helps to fetch a commit that is on no branch."""
+        with self._steps.lock(self._lock):
+            if not self._commit(commit):
+                self._fetch()
+            for name in (commit, ref or "HEAD"):
+                if not self._commit(commit):
+                    self._commit_by_name(name)
+            self._git("clone", "--quiet", "--no-checkout", "--", str(self._folder), str(destination))
+        self._git("-C", str(destination), "checkout", "--quiet", "--detach", commit)
+        self._git("-C", str(destination), "remote", "set-url", "--", "origin", self._url)
+        if (destination / ".gitmodules").exists():
+            # Only a repository that is itself on this disk may take submodules from it.
+            local = ["-c", "protocol.file.allow=always"] if self._url.startswith(("/", "file:")) else []
+            self._git("-C", str(destination), *local, "submodule", "update", "--quiet", "--init", "--recursive")
+
+    def _fetch(self) -> None:
+        if not (self._folder / "HEAD").exists():
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._folder.mkdir()
+            self._git("init", "--quiet", "--bare")
+        # A fetch that was killed leaves these, and our own lock shows that none is running.
+        for stale in [*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")]:
+            stale.unlink()
+        branches = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        self._git("-c", "gc.autoDetach=false", "fetch", "--quiet", "--prune", "--", self._url, *branches)
+
+    def _commit_by_name(self, revision: str) -> str | None:
+        """Fetch what no branch or tag covers: HEAD, a pull request's ref, a lone commit."""
+        name, steps_back = re.split(r"(?=[~^]|$)", revision, maxsplit=1)
+        kept = f"refs/fetched/{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        fetch = ["git", "fetch", "--quiet", "--", self._url, f"+{name}:{kept}"]
+        return self._commit(kept + steps_back) if self._steps.attempt(fetch, self._env, self._folder).ok else None
+
+    def _commit(self, revision: str) -> str | None:
+        if not (self._folder / "HEAD").exists() or revision.startswith("HEAD"):
+            return None
+        argv = ["git", "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}"]
+        ended = self._steps.attempt(argv, self._env, self._folder)
+        return found[1] if ended.ok and (found := _COMMIT.search(ended.output)) else None
+
+    def _git(self, *args: str) -> str:
+        return self._steps.run(f"Fetching {self._url}: git", ["git", *args], self._env, self._folder)

@@ -1,0 +1,44 @@
+"""Which files a folder holds, so that old ones can be told from new ones."""
+
+import contextlib
+import glob
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+Listing = dict[str, list[int]]
+"""A mark for each relative path, which changes when the file is written."""
+
+
+def marks(folder: Path, names: Iterable[str]) -> Listing:
+    found = {}
+    for name in names:
+        with contextlib.suppress(OSError):
+            facts = (folder / name).lstat()
+            found[name] = [facts.st_ctime_ns, facts.st_size, facts.st_ino]
+    return found
+
+
+def everything(folder: Path, without: Path | None = None) -> Listing:
+    names = []
+    for parent, folders, files in os.walk(folder):
+        if "pyvenv.cfg" in files or Path(parent) == without:
+            folders.clear()
+            continue
+        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+        folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
+        names += [os.path.relpath(os.path.join(parent, name), folder) for name in files + links]
+    return marks(folder, names)
+
+
+def matching(folder: Path, patterns: Sequence[str]) -> Listing:
+    """Files that match a pattern, or lie in a folder that does."""
+    names = []
+    for pattern in patterns:
+        for each in (pattern, f"{pattern}/**"):
+            names += glob.glob(each, root_dir=folder, recursive=True)
+    return marks(folder, (os.path.normpath(name) for name in sorted(names) if (folder / name).is_file()))
+
+
+def changed(before: Listing, after: Listing) -> Listing:
+    return {name: mark for name, mark in after.items() if before.get(name) != mark}

@@ -1,0 +1,55 @@
+"""The commands and locks of preparation, under one time limit and with one log."""
+
+import contextlib
+import fcntl
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crosswarp_agent.processes.commands import TICK, Exit, Limit, run_within
+from crosswarp_agent.processes.output import last_words
+from crosswarp_jobs.lanes import without_credentials
+
+
+class PreparationError(Exception):
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+@dataclass
+class Steps:
+    limit: Limit
+    log: list[tuple[str, str]] = field(default_factory=list)
+
+    def attempt(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> Exit:
+        return run_within(self.limit, argv, env, cwd)
+
+    def run(self, what: str, argv: Sequence[str], env: Mapping[str, str], cwd: Path, *, logged: bool = False) -> str:
+        ended = self.attempt(argv, env, cwd)
+        output = without_credentials(ended.output)
+        if not ended.ok:
+            cause = last_words(output)
+            raise PreparationError(f"{without_credentials(what)} {ended}{': ' + cause if cause else '.'}", output)
+        if logged and output.strip():
+            self.log.append((what, output))
+        return ended.output
+
+    @contextlib.contextmanager
+    def lock(self, path: Path) -> Iterator[None]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w") as file:
+            while not try_lock(file.fileno()):
+                if self.limit.passed():
+                    raise PreparationError(f"Waiting for another run to finish preparing ran past {self.limit}.")
+                time.sleep(TICK)
+            yield
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
