@@ -1,0 +1,5 @@
+"""`python -m crosswarp`."""
+
+from crosswarp.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import io
+import os
+import sys
+
+import typer
+
+from crosswarp.cli import farm, jobs, runs
+from crosswarp.cli.options import Given, HeadOption, HomeOption, TokenOption
+from crosswarp_jobs.errors import CrosswarpError
+
+app = typer.Typer(
+    help="Run a kernel project's tests on every kind of GPU in a lab, and see the results side by side.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (jobs.run, jobs.check, runs.runs, runs.show, runs.logs, runs.cancel, farm.gpus, farm.head, farm.agent):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        import importlib.metadata
+
+        print(f"crosswarp {importlib.metadata.version('crosswarp')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_the_command(
+    context: typer.Context,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+    _: bool = typer.Option(False, "--version", is_eager=True, callback=_print_version, help="Print the version."),
+) -> None:
+    given: Given = context.obj
+    given.head, given.token, given.home = head, token, home
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    words, after = sys.argv[1:], None
+    # The parser would drop `--`, and then a job file could not be told from pytest's first argument.
+    if "--" in words and {"run", "check"} & set(words[: (split := words.index("--"))]):
+        words, after = words[:split], words[split + 1 :]
+    try:
+        app(words, prog_name="crosswarp", obj=Given(after_dashes=after))
+    except CrosswarpError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)
+    except BrokenPipeError:
+        os._exit(1)

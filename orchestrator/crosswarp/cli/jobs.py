@@ -1,0 +1,103 @@
+"""`run` and `check`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crosswarp.cli.options import (
+    DeclareOption,
+    HeadOption,
+    HomeOption,
+    JsonOption,
+    OutOption,
+    Place,
+    TokenOption,
+    print_json,
+)
+from crosswarp_jobs.errors import InputError
+
+JobArgument = Annotated[Path | None, typer.Argument(metavar="[JOB.yaml]", help="The job file.")]
+GpuOption = Annotated[
+    list[str] | None, typer.Option("--gpu", metavar="TYPE", help="Run on these types instead of the job's.")
+]
+SuiteOption = Annotated[list[str] | None, typer.Option("--suite", metavar="NAME", help="Run only these suites.")]
+RefOption = Annotated[str | None, typer.Option("--ref", metavar="REF", help="The source's branch, tag or commit.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a job key, such as timeout.test=5m.")
+]
+
+
+def run(
+    context: typer.Context,
+    job: JobArgument = None,
+    gpu: GpuOption = None,
+    suite: SuiteOption = None,
+    ref: RefOption = None,
+    base: Annotated[
+        str | None, typer.Option("--base", metavar="REF", help="Give the job CROSSWARP_BASE_COMMIT.")
+    ] = None,
+    assignments: SetOption = None,
+    out: OutOption = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the run's number and leave it to the head.")] = False,
+    declare: DeclareOption = None,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Run a job, or `-- pytest ARGS` in the current folder.
+
+    After a job file, `-- ARGS` replace its pytest arguments. With no head, the run uses this host's cards.
+    """
+    from crosswarp.client.running import run_to_the_end, start_detached
+    from crosswarp.client.submitting import compose
+
+    place = Place(context, head, token, home)
+    narrowing = {"gpus": gpu or [], "suites": suite or [], "set": assignments or [], "ref": ref, "base": base}
+    submission = compose(job, context.obj.after_dashes, **narrowing)
+    if declare and place.head:
+        raise InputError("--declare describes this host, but the run goes to a head. Give it to `crosswarp agent`.")
+    if not detach:
+        raise typer.Exit(run_to_the_end(submission, place.head, place.token, place.home(), out, declare or []))
+    if not place.head:
+        raise InputError("--detach needs a head to carry on with the run. Pass --head or set CROSSWARP_HEAD.")
+    number = start_detached(submission, place.head, place.token, place.folder)
+    print(number)
+    if out:
+        print(f"When it has ended: crosswarp show {number} --out {out}", file=sys.stderr)
+
+
+def check(
+    context: typer.Context,
+    job: JobArgument = None,
+    gpu: GpuOption = None,
+    suite: SuiteOption = None,
+    ref: RefOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Validate a job file, and print the lanes that it would run."""
+    from crosswarp.client.checking import check_job
+    from crosswarp.client.remote import Remote
+    from crosswarp.client.submitting import compose
+    from crosswarp.reports import terminal
+    from crosswarp_agent.http import HeadApi
+
+    place = Place(context, head, token, home)
+    submission = compose(
+        job, context.obj.after_dashes, gpus=gpu or [], suites=suite or [], set=assignments or [], ref=ref
+    )
+    with contextlib.ExitStack() as stack:
+        farm = Remote(stack.enter_context(HeadApi(place.head, place.token))).gpu_types() if place.head else None
+    lanes, warnings = check_job(submission, farm, place.folder)
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    if as_json:
+        print_json([{"id": lane.id, **lane.model_dump()} for lane in lanes])
+    else:
+        terminal.print_lanes(terminal.console(), lanes)

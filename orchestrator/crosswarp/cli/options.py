@@ -1,0 +1,84 @@
+"""The options that work everywhere, before a command or after it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from crosswarp_jobs.errors import InputError
+
+if TYPE_CHECKING:
+    from crosswarp.client.local import Local
+    from crosswarp.client.remote import Remote
+
+HeadOption = Annotated[str | None, typer.Option("--head", metavar="URL", help="The farm's head. [env: CROSSWARP_HEAD]")]
+TokenOption = Annotated[
+    str | None, typer.Option("--token", metavar="TOKEN", help="The head's token. [env: CROSSWARP_TOKEN]")
+]
+HomeOption = Annotated[
+    Path | None,
+    typer.Option("--home", metavar="DIR", help="History and caches. [env: CROSSWARP_HOME; default: ~/.crosswarp]"),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+OutOption = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="Where the result files and artifacts go.")
+]
+DeclareOption = Annotated[
+    list[str] | None,
+    typer.Option("--declare", metavar="TYPE=COUNT", help="State this host's cards instead of detecting them."),
+]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or `last`.")]
+
+
+@dataclass
+class Given:
+    """What stood before the command, and after `--`."""
+
+    head: str | None = None
+    token: str | None = None
+    home: Path | None = None
+    after_dashes: list[str] | None = None
+
+
+class Place:
+    """The farm or the home folder that a command is about."""
+
+    def __init__(self, context: typer.Context, head: str | None, token: str | None, home: Path | None) -> None:
+        given: Given = context.obj
+        self.head = head or given.head or os.environ.get("CROSSWARP_HEAD") or None
+        self.token = token or given.token or os.environ.get("CROSSWARP_TOKEN") or None
+        self.folder = (
+            Path(home or given.home or os.environ.get("CROSSWARP_HOME") or "~/.crosswarp").expanduser().absolute()
+        )
+
+    def home(self) -> Path:
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"{self.folder} cannot be the home folder: {error.strerror}. Choose another with --home."
+            ) from None
+        return self.folder
+
+    @contextlib.contextmanager
+    def records(self) -> Iterator["Local | Remote"]:
+        if self.head is None:
+            from crosswarp.client.local import Local
+
+            yield Local(self.home())
+            return
+        from crosswarp.client.remote import Remote
+        from crosswarp_agent.http import HeadApi
+
+        with HeadApi(self.head, self.token) as api:
+            yield Remote(api)
+
+
+def print_json(value: Any) -> None:
+    import pydantic_core
+
+    print(pydantic_core.to_json(value, indent=1, ensure_ascii=True).decode())

@@ -1,0 +1,109 @@
+"""`runs`, `show`, `logs` and `cancel`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from crosswarp.cli.options import (
+    HeadOption,
+    HomeOption,
+    JsonOption,
+    OutOption,
+    Place,
+    RunArgument,
+    TokenOption,
+    print_json,
+)
+from crosswarp_jobs.errors import FarmError
+
+_CANCEL_SECONDS = 60
+
+
+def runs(
+    context: typer.Context,
+    limit: Annotated[int, typer.Option("--limit", min=1, max=10_000, help="How many to list.")] = 20,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """List runs, newest first."""
+    from crosswarp.reports import terminal
+
+    with Place(context, head, token, home).records() as records:
+        found = records.runs(limit)
+    if as_json:
+        print_json(found)
+    elif found:
+        terminal.print_runs(terminal.console(), found)
+    else:
+        print("No runs yet. Start one with `crosswarp run`.")
+
+
+def show(
+    context: typer.Context,
+    run: RunArgument,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Show a run's result, or how far it has come."""
+    from crosswarp.client import delivery
+    from crosswarp.reports import terminal
+
+    with Place(context, head, token, home).records() as records:
+        result = delivery.deliver(records, run, out) if out else records.result(run)
+    if as_json:
+        print_json(result)
+        return
+    terminal.print_result(terminal.console(), result)
+    if out:
+        print(f"Report: {out.absolute() / 'report.html'}")
+
+
+def logs(
+    context: typer.Context,
+    run: RunArgument,
+    test: Annotated[
+        str | None, typer.Argument(metavar="[TEST]", help="A test's id, or a part that only it has.")
+    ] = None,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Print a test's output, or a run's: set-up, workers and every failure."""
+    from crosswarp.reports import terminal
+
+    with Place(context, head, token, home).records() as records:
+        entries = records.logs(run, test)
+    if as_json:
+        print_json(entries)
+    else:
+        terminal.print_logs(terminal.console(), entries)
+
+
+def cancel(
+    context: typer.Context,
+    run: RunArgument,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Stop a run, free its cards and keep its results so far."""
+    with Place(context, head, token, home).records() as records:
+        summary = records.request_cancel(run)
+        if summary.verdict:
+            print(f"Run {summary.run} had already ended: {summary.verdict}.")
+            return
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while not (summary := records.summary(summary.run)).verdict:
+            if time.monotonic() > deadline:
+                raise FarmError(
+                    f"Run {summary.run} is marked as cancelled, but its head has not ended it. Is it running?"
+                )
+            time.sleep(0.1)
+    print(f"Run {summary.run}: {summary.verdict}.")

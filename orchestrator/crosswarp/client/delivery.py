@@ -1,0 +1,63 @@
+"""Putting a run's files where the user asked for them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crosswarp.reports import html, junit, markdown
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.results import LaneResult, RunResult
+
+if TYPE_CHECKING:
+    from crosswarp.client.local import Local
+    from crosswarp.client.remote import Remote
+
+RESULT_FILES = ("result.json", "junit.xml", "summary.md", "report.html")
+
+
+def claim_folder(out: Path) -> None:
+    """Fail before the run rather than after it, and leave no earlier run's result to be taken for this one's."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        for name in RESULT_FILES:
+            (out / name).touch()
+            (out / name).unlink()
+    except OSError as error:
+        raise InputError(f"--out {out}: cannot write there: {error.strerror}.") from None
+
+
+def deliver(records: "Local | Remote", run: str, out: Path) -> RunResult:
+    result = records.result(run)
+    texts = (result.model_dump_json(indent=1), junit.render(result), markdown.render(result), html.render(result))
+    for name, text in zip(RESULT_FILES, texts, strict=True):
+        _write(out / name, text)
+    records.copy_artifacts(run, out / "artifacts")
+    return result
+
+
+def write_junitxml(result: RunResult, specs: Sequence[LaneSpec], *, trusted: bool) -> None:
+    """pytest's --junitxml gets the merged file. A path that only a remote worker named has to stay in the source."""
+    files: dict[Path, list[LaneResult]] = defaultdict(list)
+    for lane, spec in zip(result.lanes, specs, strict=False):
+        if name := spec.junitxml or lane.junitxml:
+            folder = (
+                Path(spec.preparation.source.path).expanduser() / spec.cwd if spec.preparation.source.path else Path()
+            ).resolve()
+            path = (folder / os.path.expanduser(os.path.expandvars(name))).resolve()
+            if trusted or spec.junitxml or (path.suffix == ".xml" and path.is_relative_to(folder)):
+                files[path].append(lane)
+    for path, lanes in files.items():
+        _write(path, junit.render(result.model_copy(update={"lanes": lanes})))
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. The run is kept: use `crosswarp show RUN --out DIR`."
+        ) from None

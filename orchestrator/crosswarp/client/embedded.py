@@ -1,0 +1,59 @@
+"""A private head and agent for one run, on loopback, which cannot outlive this process."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from crosswarp_agent.cluster.guard import host_environment
+from crosswarp_agent.configuration import describe_agent
+from crosswarp_agent.http import HeadApi, UnreachableError
+from crosswarp_agent.processes.tree import ProcessTree
+from crosswarp_agent.supervisor import describe_host
+from crosswarp_agent.workspace.interpreter import python_on_path
+from crosswarp_jobs.errors import FarmError
+
+
+@contextlib.contextmanager
+def embedded_head(home: Path, declared: Sequence[str]) -> Iterator[HeadApi]:
+    env, token = host_environment(), secrets.token_hex(24)
+    agent, warnings = describe_agent(home, env, declared)
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    with contextlib.ExitStack() as stack:
+        log, settings = (stack.enter_context(tempfile.TemporaryFile("w+", errors="replace")) for _ in range(2))
+        # The socket exists before its server does, so a request simply waits until it is answered.
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            host = describe_host(agent, home, env, url, token, callers_python(env))
+            json.dump(
+                {"agent": agent.model_dump_json(), "host": host.to_text(), "listener": listener.fileno()}, settings
+            )
+            settings.seek(0)
+            argv = [sys.executable, "-P", "-m", "crosswarp.head.embedded", str(settings.fileno())]
+            shared = (settings.fileno(), listener.fileno())
+            tree = stack.enter_context(ProcessTree(argv, env, Path.cwd(), log.fileno(), pass_fds=shared))
+        try:
+            yield stack.enter_context(HeadApi(url, token))
+        except UnreachableError:
+            tree.wait(2)
+            log.seek(0)
+            raise FarmError(f"The embedded head has died.\n{log.read()[-3000:]}".strip()) from None
+        finally:
+            tree.send(signal.SIGTERM)
+            tree.wait(5)
+
+
+def callers_python(env: Mapping[str, str]) -> str:
+    """The interpreter that the user has put first, unless that is only the system's and ours has pytest."""
+    first = python_on_path(env)
+    prefix = Path(first or "/").parent.parent
+    chosen = (prefix / "pyvenv.cfg").exists() or (prefix / "conda-meta").exists()
+    return os.path.abspath(first) if first and (chosen or not importlib.util.find_spec("pytest")) else sys.executable

@@ -1,0 +1,65 @@
+"""Waiting for a run, showing how it goes, and cancelling it on Ctrl-C."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator
+
+from crosswarp.client.remote import Remote
+from crosswarp.reports.progress import Progress
+from crosswarp_agent.http import UnreachableError
+from crosswarp_jobs.results import RunSummary
+
+_PATIENCE_SECONDS = 600
+
+
+class Interrupts:
+    """The first signal asks for the run to be cancelled. A second one, or one before the run exists, leaves at once."""
+
+    def __init__(self) -> None:
+        self.deferred = self.received = False
+        self._at = 0.0
+
+    @contextlib.contextmanager
+    def handled(self) -> Iterator["Interrupts"]:
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        numbers += [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+        previous = {number: signal.signal(number, self._receive) for number in numbers}
+        try:
+            yield self
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def _receive(self, *_: object) -> None:
+        # `timeout` and `make` pass on a signal that the whole group has just had.
+        if self.received and time.monotonic() - self._at < 0.5:
+            return
+        if self.received or not self.deferred:
+            raise KeyboardInterrupt
+        self.received, self._at = True, time.monotonic()
+
+
+def follow(head: Remote, run: RunSummary, progress: Progress, interrupts: Interrupts, *, reconnect: bool) -> None:
+    cursor, cancelled, lost_since, began = 0, False, None, time.monotonic()
+    while True:
+        try:
+            if interrupts.received and not cancelled:
+                head.request_cancel(run.run)
+                cancelled = True
+                progress.say("Cancelling. Press Ctrl-C again to leave without the results.")
+            run = head.summary(run.run)
+            while notices := head.failures_after(run.run, cursor):
+                cursor = notices[-1].cursor
+                progress.failures(notices)
+            lost_since = None
+        except UnreachableError as error:
+            if not reconnect or time.monotonic() - (lost_since or time.monotonic()) > _PATIENCE_SECONDS:
+                raise
+            if lost_since is None:
+                lost_since = time.monotonic()
+                progress.say(f"{error}. Waiting for it to come back.")
+        progress.update(run)
+        if run.verdict:
+            return
+        time.sleep(min(0.1 + (time.monotonic() - began) / 200, 0.5))

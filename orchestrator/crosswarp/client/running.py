@@ -1,0 +1,55 @@
+"""`crosswarp run` from start to end, against a farm's head or an embedded one."""
+
+import contextlib
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from crosswarp.client.embedded import embedded_head
+from crosswarp.client.following import Interrupts, follow
+from crosswarp.client.remote import Remote
+from crosswarp.client.submitting import submit
+from crosswarp_agent.http import HeadApi
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.jobfile.planning import plan
+from crosswarp_jobs.results import EXIT_STATUS
+from crosswarp_jobs.submission import Submission
+
+
+def start_detached(submission: Submission, url: str, token: str | None, home: Path) -> str:
+    with HeadApi(url, token) as api:
+        head = Remote(api)
+        lanes = plan(load(submission), submission, head.gpu_types())
+        return submit(head, submission, lanes, embedded=False, without=[home]).run
+
+
+def run_to_the_end(
+    submission: Submission, url: str | None, token: str | None, home: Path, out: Path | None, declared: Sequence[str]
+) -> int:
+    """Gives the exit status."""
+    with Interrupts().handled() as interrupts, HeadApi(url, token) if url else embedded_head(home, declared) as api:
+        # Imported while an embedded head starts.
+        from crosswarp.client import delivery
+        from crosswarp.reports import terminal
+        from crosswarp.reports.digest import plural
+        from crosswarp.reports.progress import Progress
+
+        head, console = Remote(api), terminal.console()
+        lanes = plan(load(submission), submission, head.gpu_types())
+        if out:
+            delivery.claim_folder(out)
+        run = submit(head, submission, lanes, embedded=not url, without=[home, *filter(None, [out])])
+        interrupts.deferred = True
+        with Progress(console) as progress:
+            place = f"on {api.url}" if url else "embedded"
+            progress.say(f"Run {run.run} ({run.job_name}): {plural(len(run.lanes), 'lane')}, {place}")
+            follow(head, run, progress, interrupts, reconnect=bool(url))
+        farm = f"{hashlib.sha256(api.url.encode()).hexdigest()[:6]}-" if url else ""
+        result = delivery.deliver(head, run.run, out := out or home / "results" / f"{farm}{run.run}")
+        delivery.write_junitxml(result, lanes, trusted=not url)
+    with contextlib.suppress(OSError):
+        terminal.print_result(console, result)
+        if any(test.failure for test in result.tests):
+            console.print(f"Logs:   crosswarp logs {run.run} [TEST]")
+        console.print(f"Report: {out.absolute() / 'report.html'}")
+    return EXIT_STATUS[result.verdict or "incomplete"]

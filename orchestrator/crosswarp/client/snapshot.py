@@ -1,0 +1,167 @@
+"""A local folder as one archive: uncommitted changes in, what git ignores out."""
+
+import contextlib
+import gzip
+import hashlib
+import os
+import stat
+import subprocess
+import tarfile
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from crosswarp_agent.processes.commands import Limit
+from crosswarp_agent.workspace.archive import MAX_SOURCE_BYTES, MAX_SOURCE_FILES
+from crosswarp_agent.workspace.git import Mirror, git_environment
+from crosswarp_agent.workspace.steps import PreparationError, Steps
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.lanes import Source
+from crosswarp_jobs.submission import Snapshot
+from crosswarp_jobs.units import format_size
+
+_CACHES = ("__pycache__", ".pytest_cache")
+
+
+def describe(source: Source, base: str | None) -> Snapshot:
+    folder = Path(str(source.path)).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"source: {folder} is not a folder.")
+    found = Snapshot(path=str(source.path), folder=str(folder), ref=source.ref)
+    if _tracked(folder):
+        found.commit = (
+            _commit(folder, source.ref) if source.ref else _git(folder, "rev-parse", "-q", "--verify", "HEAD")
+        )
+        found.dirty = not source.ref and bool(_git(folder, "status", "--porcelain", "--", ".", *_excluded_caches()))
+        found.base_commit = _commit(folder, base) if base else None
+    elif source.ref or base:
+        raise InputError(f"{folder} is not in a git repository, so it has no ref {source.ref or base}.")
+    return found
+
+
+def pack(snapshot: Snapshot, archive: Path, without: Sequence[Path]) -> str:
+    """Write the archive and give its SHA-256, which depends only on names, contents and executable bits."""
+    with _folder_at_ref(snapshot) as folder:
+        files = _sized(folder, sorted(set(_names(folder, [path.resolve() for path in without]))))
+        with (
+            archive.open("wb") as raw,
+            gzip.GzipFile("", "wb", 1, raw, mtime=0) as packed,
+            tarfile.open(fileobj=packed, mode="w") as tar,
+        ):
+            for name, facts in files.items():
+                _add(tar, folder, name, facts)
+    with archive.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _git(folder: Path, *args: str) -> str | None:
+    with contextlib.suppress(FileNotFoundError):
+        argv = ["git", "--no-optional-locks", *args]
+        done = subprocess.run(argv, cwd=folder, env=git_environment(os.environ), capture_output=True, check=False)
+        return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
+    return None
+
+
+def _excluded_caches() -> list[str]:
+    return [f":(exclude,glob)**/{name}/**" for name in _CACHES]
+
+
+def _tracked(folder: Path) -> bool:
+    """A folder that an enclosing repository ignores is not a part of it."""
+    prefix = _git(folder, "rev-parse", "--show-prefix")
+    return prefix == "" or (prefix is not None and _git(folder, "check-ignore", "-q", str(folder.resolve())) is None)
+
+
+def _commit(folder: Path, ref: str) -> str:
+    if commit := _git(folder, "rev-parse", "-q", "--verify", "--end-of-options", f"{ref}^{{commit}}"):
+        return commit
+    raise InputError(f'The repository at {folder} has no ref "{ref}".')
+
+
+@contextlib.contextmanager
+def _folder_at_ref(snapshot: Snapshot) -> Iterator[Path]:
+    folder = Path(snapshot.folder)
+    if snapshot.ref is None:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        top, prefix = (_git(folder, "rev-parse", flag) or "" for flag in ("--show-toplevel", "--show-prefix"))
+        mirror = Mirror(top, Path(scratch), os.environ, Steps(Limit.from_now(3600, "the limit for a checkout")))
+        try:
+            mirror.check_out(str(snapshot.commit), snapshot.ref, Path(scratch, "src"))
+        except PreparationError as error:
+            raise InputError(str(error)) from None
+        if not Path(scratch, "src", prefix).is_dir():
+            raise InputError(f'At "{snapshot.ref}" the repository has no folder {prefix}.')
+        yield Path(scratch, "src", prefix)
+
+
+def _names(folder: Path, without: Sequence[Path]) -> Iterator[str]:
+    names = _listed_by_git(folder)
+    here = folder.resolve()
+    # Tracked files are kept whatever their names. These are left out only where nobody has told git to.
+    unwanted = [f"{path.relative_to(here)}/" for path in without if path != here and path.is_relative_to(here)]
+    unwanted += [name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
+    tracked = set((_git(folder, "ls-files", "-z") or "").split("\0"))
+    for name in names:
+        if name not in tracked and (name.startswith(tuple(unwanted)) or set(name.split("/")) & set(_CACHES)):
+            continue
+        path = folder / name
+        if path.is_dir() and not path.is_symlink():
+            yield from (f"{name.rstrip('/')}/{inner}" for inner in _names(path, without))
+        else:
+            yield name
+
+
+def _listed_by_git(folder: Path) -> list[str]:
+    """A submodule or a nested repository comes as one name."""
+    if not any(folder.iterdir()):
+        return []
+    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    if _tracked(folder):
+        text = _git(folder, *listing)
+    else:
+        with tempfile.TemporaryDirectory() as empty:
+            _git(Path(empty), "init", "--quiet", "--bare")
+            text = _git(folder, f"--git-dir={empty}", "--work-tree=.", *listing)
+    if text is None:
+        raise InputError(f"git could not list the files in {folder}. Check that git is installed and can read it.")
+    return [name for name in text.split("\0") if name not in ("", "./")]
+
+
+def _sized(folder: Path, names: Sequence[str]) -> dict[str, os.stat_result]:
+    files = {}
+    for name in names:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            facts = (folder / name).lstat()
+            if stat.S_ISREG(facts.st_mode) or stat.S_ISLNK(facts.st_mode):
+                files[name] = facts
+    sizes: Counter[str] = Counter()
+    for name, facts in files.items():
+        sizes[name.partition("/")[0]] += facts.st_size
+    if sizes.total() > MAX_SOURCE_BYTES or len(files) > MAX_SOURCE_FILES:
+        largest = ", ".join(f"{name} ({format_size(size)})" for name, size in sizes.most_common(3))
+        raise InputError(
+            f"{folder} is too large to send: {format_size(sizes.total())} in {len(files):,} files, where the limit is "
+            f"{format_size(MAX_SOURCE_BYTES)} and {MAX_SOURCE_FILES:,}. Largest: {largest}. "
+            "Add them to .gitignore, or use a git source."
+        )
+    return files
+
+
+def _add(tar: tarfile.TarFile, folder: Path, name: str, facts: os.stat_result) -> None:
+    member = tarfile.TarInfo(name)
+    member.mode = 0o755 if facts.st_mode & 0o100 else 0o644
+    try:
+        if stat.S_ISLNK(facts.st_mode):
+            member.type, member.linkname = tarfile.SYMTYPE, os.readlink(folder / name)
+            tar.addfile(member)
+            return
+        with (folder / name).open("rb") as file:
+            member.size = os.fstat(file.fileno()).st_size
+            tar.addfile(member, file)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise InputError(f"{folder / name} cannot be read: {error.strerror or error}. Add it to .gitignore.") from None

@@ -1,0 +1,81 @@
+"""From the command line's words to a run on a head."""
+
+import getpass
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from crosswarp.client import snapshot
+from crosswarp.client.remote import Remote
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.jobfile.document import read_text
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.results import RunSummary
+from crosswarp_jobs.submission import Submission
+
+
+def compose(job: Path | None, words: Sequence[str] | None, **narrowing: object) -> Submission:
+    """`words` are those after `--`. Raises for any fault in the job that needs no farm to find."""
+    if job is None:
+        fields = _without_a_file(list(words or []))
+    else:
+        args = words if words is None or words[:1] != ["pytest"] else words[1:]
+        fields = {"job_text": read_text(job), "job_file": str(job), "folder": str(job.absolute().parent), "args": args}
+    try:
+        submission = Submission.model_validate({**fields, **narrowing, "user": _user()})
+        submission.model_dump_json()
+    except ValueError:
+        raise InputError("A path or an argument is not valid UTF-8, or --base starts with a dash.") from None
+    load(submission)
+    return submission
+
+
+def _without_a_file(words: list[str]) -> dict[str, object]:
+    here = Path.cwd()
+    job: dict[str, object] = {"name": re.sub(r"[\x00-\x1f\x7f]", "", here.name)[:200].strip() or "root"}
+    program = Path(words[0]).name if words else ""
+    as_module = program.startswith("python") and words[1:3] == ["-m", "pytest"]
+    if not as_module and program not in ("pytest", "py.test"):
+        raise InputError("Name a job file, or give pytest's own command line: crosswarp run -- pytest ARGS")
+    if as_module and program != words[0]:
+        job["python"] = os.path.abspath(words[0])
+    elif as_module and program not in ("python", "python3"):
+        job["python"] = program
+    elif program != words[0] and (beside := Path(words[0]).with_name("python")).exists():
+        job["python"] = os.path.abspath(beside)
+    # On another host the folder has another path.
+    args = [word.removeprefix(f"{here}/") or "." for word in words[3 if as_module else 1 :]]
+    text = yaml.safe_dump(job, default_style='"')
+    return {"job_text": text, "job_file": "command line", "folder": str(here), "args": args, "as_module": as_module}
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return str(os.getuid())
+
+
+def submit(
+    head: Remote, submission: Submission, lanes: Sequence[LaneSpec], *, embedded: bool, without: Sequence[Path]
+) -> RunSummary:
+    """`without` are folders of ours that may lie inside the source."""
+    sources = [lane.preparation.source for lane in lanes]
+    for source in {(each.path, each.ref): each for each in sources if each.path}.values():
+        found = snapshot.describe(source, submission.base)
+        with tempfile.NamedTemporaryFile() as archive:
+            try:
+                found.digest = snapshot.pack(found, Path(archive.name), without)
+            except InputError:
+                # A folder that is used in place can do without.
+                if not embedded or source.ref:
+                    raise
+            else:
+                head.api.upload(f"/snapshots/{found.digest}", Path(archive.name))
+        submission.snapshots.append(found)
+    return head.submit(submission)

@@ -1,0 +1,1 @@
+"""The head: its API, its coordinator and the decisions that they make."""

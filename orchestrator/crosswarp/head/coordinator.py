@@ -1,0 +1,234 @@
+"""The loop that turns waiting lanes into leases, attends each lease, and ends lanes."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crosswarp.head.cluster import Cluster, LeaseLostError, Remote
+from crosswarp.head.dispatch import MOST_BARREN_LEASES, Replies
+from crosswarp.head.intake import Admitted
+from crosswarp.head.ledger import Lane, Lease, Ledger
+from crosswarp.head.roster import Roster
+from crosswarp.head.scheduler import Demand, Grant, Offer, place
+from crosswarp.store.database import transaction
+from crosswarp_jobs.events import EVENT, Ended, Order, Problem, Stop
+from crosswarp_jobs.farm import CardStatus, card_resource
+from crosswarp_jobs.units import format_duration
+
+_TICK_SECONDS = 0.25
+_ABORT_SECONDS = 15.0
+
+log = logging.getLogger("crosswarp")
+
+
+@dataclass(eq=False)
+class _Active:
+    lease: Lease
+    grant: Grant
+    remote: Remote
+    task: asyncio.Task[None] | None = None
+    aborted_at: float | None = None
+
+
+class Coordinator:
+    def __init__(self, ledger: Ledger, roster: Roster, owner: str) -> None:
+        self.ledger, self.roster = ledger, roster
+        self.cluster: Cluster | None = None
+        self._owner = owner
+        self._active: dict[int, _Active] = {}
+        self._prepared: set[tuple[str, str]] = set()
+        self._wake = asyncio.Event()
+
+    def submit(self, admitted: Admitted) -> int:
+        with transaction(self.ledger.db):
+            number = self.ledger.journal.add_run(
+                admitted.name, admitted.narrowed, self._owner, admitted.submission, admitted.lanes
+            )
+            self._read_runs()
+            self._refuse_the_impossible(self.ledger.runs[number].lanes)
+        log.info("Run %d: %s, %d lanes.", number, admitted.name, len(admitted.lanes))
+        self.wake()
+        return number
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def open_lease(self, lease: int) -> Lease | None:
+        return self._active[lease].lease if lease in self._active else None
+
+    def cards(self) -> list[CardStatus]:
+        holders = {each.grant.card: each.lease.lane for each in self._active.values()}
+        return [
+            card.model_copy(update={"state": "busy", "run": str(lane.run.id), "lane": lane.spec.id})
+            if (lane := holders.get(card.id))
+            else card
+            for card in self.roster.statuses()
+        ]
+
+    def waiting(self) -> Counter[str]:
+        leased = {each.lease.lane for each in self._active.values()}
+        return Counter(lane.spec.gpu_type for lane in self.ledger.lanes() if lane not in leased)
+
+    async def run(self) -> None:
+        """An error in any lease's task ends the head, rather than let memory and database disagree."""
+        async with asyncio.TaskGroup() as self._tasks:
+            while True:
+                self._wake.clear()
+                if self.cluster:
+                    self.roster.observe(await self.cluster.alive_nodes())
+                self._tick()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS / (5 if self.roster.anyone_joining else 1))
+
+    def _read_runs(self) -> None:
+        for row in self.ledger.state.unfinished_runs():
+            if row["owner"] == self._owner:
+                run = self.ledger.runs.get(row["id"]) or self.ledger.load(row)
+                run.cancelled = bool(row["cancel_requested"])
+
+    def _refuse_the_impossible(self, lanes: Sequence[Lane]) -> None:
+        """A run that names a type which the farm has never had ends at once, before it uses a card."""
+        farm = self.roster.types()
+        missing = ", ".join(dict.fromkeys(lane.spec.gpu_type for lane in lanes if lane.spec.gpu_type not in farm.had))
+        for lane in lanes if missing else ():
+            message = f"This farm has never had a card of type {lane.spec.gpu_type}. {farm.describe()}"
+            if lane.spec.gpu_type in farm.had:
+                message = f"Not started, since this farm has never had {missing}. Choose types with --gpu."
+            self.ledger.give_up(lane, Problem(message=message, farm=True))
+
+    def _tick(self) -> None:
+        self._read_runs()
+        for active in self._active.values():
+            overdue = active.aborted_at is not None and time.time() - active.aborted_at > _ABORT_SECONDS
+            if active.task and (overdue or self.roster.node_state(active.lease.agent.node) == "gone"):
+                active.task.cancel()
+        offers = self.roster.offers()
+        for lane in self.ledger.lanes():
+            self._review(lane, offers)
+        keys = {run.key for run in self.ledger.runs.values()}
+        self._prepared = {pair for pair in self._prepared if pair[0].partition("/")[0] in keys}
+        demands = [_demand(lane) for lane in self.ledger.lanes() if lane.dispatch.wants]
+        lanes = {lane.id: lane for lane in self.ledger.lanes()}
+        for grant in place(demands, offers, [each.grant for each in self._active.values()], self._prepared):
+            self._grant(lanes[grant.demand.lane], grant)
+        for lane in lanes.values():
+            self.ledger.set_state(lane, self._state(lane, offers))
+
+    def _leases_of(self, lane: Lane) -> list[_Active]:
+        return [each for each in self._active.values() if each.lease.lane is lane]
+
+    def _review(self, lane: Lane, offers: Sequence[Offer]) -> None:
+        now, timeout, mine = time.time(), lane.spec.timeout, self._leases_of(lane)
+        overran = lane.started_at is not None and now - lane.started_at > timeout.run
+        if self._waits_only_for_its_own_run(lane):
+            lane.waiting_since = now
+        if lane.run.cancelled:
+            lane.dispatch.closed = True
+        elif overran and (mine or lane.dispatch.has_work):
+            self._give_up(lane, f"The lane ran past timeout.run ({format_duration(timeout.run)}).")
+        elif lane.dispatch.has_work and not mine and now - lane.waiting_since > timeout.queue:
+            limit = format_duration(timeout.queue)
+            self._give_up(lane, f"No card came within timeout.queue ({limit}): {self._why_waiting(lane, offers)}.")
+        elif lane.dispatch.has_work and lane.dispatch.barren_leases >= MOST_BARREN_LEASES:
+            self._give_up(lane, f"{MOST_BARREN_LEASES} leases in a row ended before any test started.")
+        for active in mine:
+            unneeded = active.grant.card is None and not any(each.dispatch.has_work for each in _sharing(lane))
+            if active.aborted_at is None and (lane.run.cancelled or overran or unneeded):
+                active.aborted_at = now
+                active.remote.deliver(Stop(when="now"))
+        if not mine and not lane.dispatch.has_work:
+            self.ledger.end_lane(lane)
+            log.info("Run %d, lane %s: %s.", lane.run.id, lane.spec.id, lane.verdict)
+
+    def _give_up(self, lane: Lane, message: str) -> None:
+        self.ledger.give_up(lane, Problem(message=message, farm=True))
+
+    def _waits_only_for_its_own_run(self, lane: Lane) -> bool:
+        """Starting Ray, and the run's other lanes taking their turns, are not time in the queue."""
+        folder = lane.spec.files_read_back()
+        others = (each.lease.lane for each in self._active.values() if each.lease.lane.run is lane.run)
+        return self.cluster is None or any(
+            (other.spec.gpu_type, other.spec.requires) == (lane.spec.gpu_type, lane.spec.requires)
+            or (folder and other.spec.files_read_back() == folder)
+            for other in others
+        )
+
+    def _why_waiting(self, lane: Lane, offers: Sequence[Offer]) -> str:
+        demand, gpu_type = _demand(lane), lane.spec.gpu_type
+        if any(map(demand.accepts, offers)):
+            return f"every {gpu_type} card, or the lane's folder, is in use"
+        if lane.spec.requires and not any(map(demand.accepts, self.roster.offers(away=True))):
+            return f"no agent with {gpu_type} has " + ", ".join(f"{k}={v}" for k, v in lane.spec.requires.items())
+        return f"every agent with {gpu_type} is away"
+
+    def _state(self, lane: Lane, offers: Sequence[Offer]) -> str:
+        if any(each.grant.card for each in self._leases_of(lane)):
+            return "collecting" if lane.dispatch.ids is None and lane.dispatch.divisible else "running"
+        if any(self._leases_of(each) for each in _sharing(lane) if each.state == "preparing" or each is lane):
+            return "preparing"
+        if self.cluster is None or self.roster.anyone_joining:
+            return "queued"
+        return f"waiting: {self._why_waiting(lane, offers)}"
+
+    def _grant(self, lane: Lane, grant: Grant) -> None:
+        assert self.cluster is not None
+        agent = self.roster.agents[grant.agent]
+        card = self.roster.cards()[grant.card][1] if grant.card else None
+        lease = self.ledger.open_lease(lane, agent, grant.card, card)
+        order = Order(lease=lease.id, run_key=lane.run.key, lane=lane.spec, card=card)
+        remote = self.cluster.start(order, agent.node, {card_resource(card): 1} if card else {})
+        self._active[lease.id] = active = _Active(lease, grant, remote)
+        self._tasks.create_task(self._attend(active))
+
+    async def _attend(self, active: _Active) -> None:
+        active.task = asyncio.current_task()
+        lease, acknowledged, ended, problems = active.lease, 0, False, list[Problem]()
+        try:
+            while not ended:
+                batch = await active.remote.events_after(acknowledged)
+                if events := [(sequence, EVENT.validate_json(text)) for sequence, text in batch]:
+                    self._reply(self.ledger.commit(lease, events))
+                    acknowledged, ended = events[-1][0], isinstance(events[-1][1], Ended)
+                    problems += [event for _, event in events if isinstance(event, Problem)]
+        except LeaseLostError as error:
+            log.warning("Lease %d on %s was lost: %s", lease.id, lease.agent.name, str(error).partition("\n")[0])
+        finally:
+            active.remote.kill()
+            del self._active[lease.id]
+            self._reply(self.ledger.end_lease(lease, lost=not ended and active.aborted_at is None))
+            if active.grant.card is None and active.aborted_at is None:
+                self._after_preparing(active, problems, ended)
+            self.wake()
+
+    def _after_preparing(self, active: _Active, problems: Sequence[Problem], ended: bool) -> None:
+        lane = active.lease.lane
+        for other in _sharing(lane):
+            for problem in problems if other.verdict is None else ():
+                self.ledger.give_up(other, problem)
+        if not ended:
+            lane.dispatch.barren_leases += 1
+        elif not problems:
+            self._prepared.add((str(active.grant.demand.preparation), active.grant.agent))
+
+    def _reply(self, replies: Replies) -> None:
+        for lease, instruction in replies:
+            if lease in self._active:
+                self._active[lease].remote.deliver(instruction)
+
+
+def _sharing(lane: Lane) -> list[Lane]:
+    """The lanes of its run with the same workspace, itself included."""
+    return [other for other in lane.run.lanes if other.workspace == lane.workspace]
+
+
+def _demand(lane: Lane) -> Demand:
+    spec = lane.spec
+    preparation = f"{lane.run.key}/{lane.workspace}" if spec.preparation.takes_time else None
+    dispatch = lane.dispatch
+    return Demand(
+        lane.id, spec.gpu_type, dispatch.wants, dispatch.divisible, spec.requires, preparation, spec.files_read_back()
+    )

@@ -1,0 +1,31 @@
+"""The process behind an embedded run: a head whose own Ray node carries this host's cards."""
+
+import json
+import os
+import secrets
+import socket
+import sys
+
+from crosswarp_agent.host import Host
+from crosswarp_agent.supervisor import start_node
+from crosswarp_jobs.farm import Registration
+
+
+def main(descriptor: int) -> None:
+    with open(descriptor) as file:
+        settings = json.load(file)
+    agent, host = Registration.model_validate_json(settings["agent"]), Host.model_validate(json.loads(settings["host"]))
+    with start_node(agent, host, secrets.token_hex(32), "127.0.0.1") as node:
+        # Imported while Ray starts.
+        from crosswarp.head.intake import Intake
+        from crosswarp.head.ownership import claim
+        from crosswarp.head.server import Head
+
+        with claim(host.home, embedded=True) as owner:
+            listener = socket.socket(fileno=settings["listener"])
+            Head(Intake(host.home, host.env, embedded=True), owner, listener, host.token, node, agent).run(lambda: None)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

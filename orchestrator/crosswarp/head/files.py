@@ -1,0 +1,66 @@
+"""Where the head keeps snapshots and artifacts, under names that cannot lead elsewhere."""
+
+import hashlib
+import re
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.units import format_size
+
+
+@dataclass(frozen=True)
+class Files:
+    home: Path
+    _senders: dict[Path, str] = field(default_factory=dict)
+
+    def snapshot(self, digest: str) -> Path:
+        if not re.fullmatch(r"[0-9a-f]{64}", digest):
+            raise InputError("A snapshot is named by its SHA-256.")
+        return self.home / "snapshots" / f"{digest}.tar.gz"
+
+    def artifacts(self, run: int) -> Path:
+        return self.home / "artifacts" / str(run)
+
+    def artifact_names(self, run: int) -> list[str]:
+        folder = self.artifacts(run)
+        return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+    def new_artifact(self, run: int, lane: str, agent: str, name: str) -> Path:
+        """Where two of a lane's agents leave the same name, the later one's goes in a folder named for it."""
+        folder = self.artifacts(run) / folder_name(lane)
+        first = inside(folder, name)
+        return first if self._senders.setdefault(first, agent) == agent else inside(folder / folder_name(agent), name)
+
+    async def receive(self, chunks: AsyncIterator[bytes], limit: int) -> tuple[Path, str]:
+        """A temporary file with the request's body, and its SHA-256."""
+        (self.home / "incoming").mkdir(exist_ok=True)
+        digest = hashlib.sha256()
+        with tempfile.NamedTemporaryFile(dir=self.home / "incoming", delete=False) as file:
+            try:
+                async for chunk in chunks:
+                    digest.update(chunk)
+                    file.write(chunk)
+                    if file.tell() > limit:
+                        raise InputError(f"The upload is larger than {format_size(limit)}.")
+            except BaseException:
+                Path(file.name).unlink()
+                raise
+        return Path(file.name), digest.hexdigest()
+
+
+def inside(folder: Path, name: str) -> Path:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or not path.parts or "\0" in name:
+        raise InputError(f"{name!r} is not a relative path inside its folder.")
+    return folder / path
+
+
+def folder_name(text: str) -> str:
+    """Readable, safe as one part of a path, and different for different names."""
+    plain = text.replace("/", "+")
+    if re.fullmatch(r"\w[\w.+-]{0,80}", plain, re.ASCII) and "+" not in text:
+        return plain
+    return f"{re.sub(r'[^A-Za-z0-9_]+', '-', text)[:60].strip('-')}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"

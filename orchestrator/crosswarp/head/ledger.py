@@ -1,0 +1,182 @@
+"""The unfinished runs, in memory and in step with the database. Every change to one goes through here."""
+
+import dataclasses
+import functools
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from crosswarp import metrics
+from crosswarp.head.dispatch import Dispatch, Replies
+from crosswarp.store.database import transaction
+from crosswarp.store.journal import Journal
+from crosswarp.store.records import Records
+from crosswarp.store.state import State
+from crosswarp.triage import classify
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.events import Event, Finished, Problem
+from crosswarp_jobs.farm import Registration
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.results import BAD, Verdict, ran_nothing, run_verdict, with_output
+
+
+@dataclass(eq=False)
+class Run:
+    id: int
+    key: str
+    labels: metrics.Labels
+    lanes: list["Lane"] = field(default_factory=list)
+    cancelled: bool = False
+
+
+@dataclass(eq=False)
+class Lane:
+    id: int
+    run: Run
+    spec: LaneSpec
+    dispatch: Dispatch
+    state: str
+    started_at: float | None
+    verdict: Verdict | None
+    waiting_since: float = field(default_factory=time.time)
+
+    @functools.cached_property
+    def workspace(self) -> str:
+        return self.spec.preparation.key()
+
+    def labels(self, declared: bool | None) -> metrics.Labels:
+        return dataclasses.replace(self.run.labels, gpu_type=self.spec.gpu_type, declared=declared)
+
+
+@dataclass(eq=False)
+class Lease:
+    id: int
+    lane: Lane
+    agent: Registration
+    labels: metrics.Labels
+
+
+class Ledger:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        self.journal, self.records, self.state = Journal(db), Records(db), State(db)
+        self.runs: dict[int, Run] = {}
+
+    def lanes(self) -> Iterator[Lane]:
+        return (lane for run in list(self.runs.values()) for lane in run.lanes if lane.verdict is None)
+
+    def load(self, row: sqlite3.Row) -> Run:
+        """Take up a run from the database, new or left by an earlier head."""
+        name = row["job_name"] if row["job_name"] in self.state.job_names(metrics.MAX_JOB_NAMES) else "other"
+        run = self.runs[row["id"]] = Run(row["id"], row["key"], metrics.Labels(name, bool(row["narrowed"])))
+        with transaction(self.db):
+            self.journal.add_tallies(metrics.of_verdict(run.labels, "runs", None))
+            for stored, spec in self.records.lanes(str(run.id)):
+                slots = spec.workers if isinstance(spec.workers, int) else 1
+                dispatch = Dispatch(divisible=spec.kind != "command", slots=slots)
+                lane = Lane(stored["id"], run, spec, dispatch, stored["state"], stored["started_at"], stored["verdict"])
+                run.lanes.append(lane)
+                self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", None))
+                for lease in self.state.open_leases(lane.id):
+                    self.journal.end_lease(lease, "The head stopped while the test ran.")
+                if stored["total"] is not None and lane.verdict is None:
+                    failures = sum(count for outcome, count in self.records.counts(lane.id).items() if outcome in BAD)
+                    dispatch.resume(self.state.tests(lane.id), failures, stored["max_failures"])
+                    dispatch.interruptions.update(self.state.interruptions(lane.id))
+                dispatch.closed |= any(problem["fatal"] for problem in self.records.problems(lane.id))
+        return run
+
+    def open_lease(self, lane: Lane, agent: Registration, card_id: str | None, card: Card | None) -> Lease:
+        labels = lane.labels(bool(card and card.declared))
+        with transaction(self.db):
+            number = self.journal.open_lease(lane.id, agent.name, agent.host, card_id, card)
+            self.journal.add_tallies(metrics.of_lease(labels) if card else [])
+        lane.started_at = lane.started_at or time.time()
+        if card:
+            lane.dispatch.open(number)
+        return Lease(number, lane, agent, labels)
+
+    def commit(self, lease: Lease, events: Sequence[tuple[int, Event]]) -> Replies:
+        replies: Replies = []
+        with transaction(self.db):
+            for sequence, event in events:
+                if self.journal.acknowledge(lease.id, sequence) and lease.lane.dispatch.accepts(lease.id, event):
+                    replies += self._apply(lease, event)
+        return replies
+
+    def _apply(self, lease: Lease, event: Event) -> Replies:
+        diagnosis = None
+        if isinstance(event, Finished) and event.outcome in BAD:
+            log = with_output(event.report, event.output)
+            diagnosis = classify(
+                log, event.signal if event.outcome == "crashed" else None, timed_out=event.outcome == "timeout"
+            )
+        self.journal.record(lease.lane.id, lease.id, event, diagnosis)
+        if not isinstance(event, Problem) or self.journal.add_problem(lease.lane.id, event):
+            self.journal.add_tallies(metrics.of_event(lease.labels, event))
+        return lease.lane.dispatch.apply(lease.id, event)
+
+    def end_lease(self, lease: Lease, *, lost: bool) -> Replies:
+        replies: Replies = []
+        why = f"Agent {lease.agent.name} was lost" if lost else "The lane was stopped"
+        with transaction(self.db):
+            for position in lease.lane.dispatch.exhausted(lease.id) if lost else ():
+                report = f"{why} while the test ran, as in each earlier attempt. The test may take its host down."
+                replies += self._apply(lease, Finished(position=position, outcome="crashed", seconds=0, report=report))
+            self.journal.end_lease(lease.id, f"{why} while the test ran.")
+        lease.lane.dispatch.close(lease.id)
+        lease.lane.waiting_since = time.time()
+        return replies
+
+    def give_up(self, lane: Lane, problem: Problem) -> None:
+        self.journal.add_problem(lane.id, problem.model_copy(update={"fatal": True}))
+        lane.dispatch.closed = True
+
+    def set_state(self, lane: Lane, state: str) -> None:
+        if lane.state != state:
+            lane.state = state
+            self.journal.set_state(lane.id, state)
+
+    def end_lane(self, lane: Lane) -> None:
+        not_run = lane.dispatch.undecided
+        with transaction(self.db):
+            lane.verdict = self._judge(lane)
+            self.journal.end_lane(lane.id, lane.verdict, not_run)
+            self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", lane.verdict))
+            if not_run:
+                labels = lane.labels(self.state.used_declared_cards(lane.id))
+                self.journal.add_tallies([labels.tally("tests", not_run, outcome="not_run")])
+            run = lane.run
+            if all(each.verdict for each in run.lanes):
+                verdict = run_verdict((each.verdict, each.spec.allow_failure) for each in run.lanes if each.verdict)
+                self.journal.end_run(run.id, verdict)
+                self.journal.add_tallies(metrics.of_verdict(run.labels, "runs", verdict))
+                del self.runs[run.id]
+
+    def _judge(self, lane: Lane) -> Verdict:
+        counts, dispatch = self.records.counts(lane.id), lane.dispatch
+        tests_failed = bool(BAD & counts.keys())
+        if tests_failed or any(not each["unless_failed"] for each in self.records.problems(lane.id)):
+            self.journal.drop_explained_problems(lane.id)
+        if lane.run.cancelled:
+            return "cancelled"
+        if dispatch.stopped_because and tests_failed and dispatch.undecided:
+            self.journal.add_note(lane.id, dispatch.stopped_because)
+        elif dispatch.stopped_because and not tests_failed:
+            self.journal.add_problem(lane.id, Problem(message=dispatch.stopped_because))
+        elif not dispatch.closed and not self.records.problems(lane.id) and (empty := ran_nothing(counts)):
+            if lane.spec.allow_empty:
+                self.journal.add_note(lane.id, empty)
+            else:
+                self.journal.add_problem(lane.id, Problem(message=self._explain_empty(lane, empty)))
+        problems = self.records.problems(lane.id)
+        if tests_failed or any(not problem["farm"] for problem in problems):
+            return "failed"
+        return "incomplete" if problems or dispatch.undecided or dispatch.ids is None else "passed"
+
+    def _explain_empty(self, lane: Lane, empty: str) -> str:
+        reason = self.state.commonest_skip(lane.id)
+        return (
+            f"{empty}{f' The usual reason: {reason[:200]!r}.' if reason else ''} Set allow_empty if that is expected."
+        )

@@ -1,0 +1,45 @@
+"""Which process answers for a run. Embedded heads come and go in one home, beside at most one standing head."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from crosswarp.head.ledger import Ledger
+from crosswarp.store.database import transaction
+from crosswarp_agent.workspace.steps import try_lock
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.events import Problem
+
+STANDING = "standing"
+
+
+@contextlib.contextmanager
+def claim(home: Path, *, embedded: bool) -> Iterator[str]:
+    owner = f"embedded-{secrets.token_hex(8)}" if embedded else STANDING
+    (home / "heads").mkdir(exist_ok=True)
+    with (home / "heads" / owner).open("w") as lock:
+        if not try_lock(lock.fileno()):
+            raise InputError(f"Another head is using {home}. Give each its own --home.")
+        try:
+            yield owner
+        finally:
+            if embedded:
+                (home / "heads" / owner).unlink()
+
+
+def close_orphans(home: Path, ledger: Ledger) -> None:
+    """End the runs whose embedded head was killed, so that none looks as if it were still going."""
+    (home / "heads").mkdir(exist_ok=True)
+    for owner in {row["owner"] for row in ledger.state.unfinished_runs()} - {STANDING}:
+        with (home / "heads" / owner).open("a") as lock:
+            if not try_lock(lock.fileno()):
+                continue
+            with transaction(ledger.db):
+                for run in [ledger.load(row) for row in ledger.state.unfinished_runs() if row["owner"] == owner]:
+                    for lane in [lane for lane in run.lanes if lane.verdict is None]:
+                        ledger.give_up(
+                            lane, Problem(message="`crosswarp run` was killed before the lane ended.", farm=True)
+                        )
+                        ledger.end_lane(lane)
+            (home / "heads" / owner).unlink(missing_ok=True)

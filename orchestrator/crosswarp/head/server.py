@@ -1,0 +1,69 @@
+"""A head's process: the API, the coordinator and the Ray driver on one event loop."""
+
+import asyncio
+import contextlib
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import uvicorn
+
+from crosswarp.head.api import create_app
+from crosswarp.head.cluster import Cluster
+from crosswarp.head.coordinator import Coordinator
+from crosswarp.head.intake import Intake
+from crosswarp.head.ledger import Ledger
+from crosswarp.head.ownership import close_orphans
+from crosswarp.head.roster import Roster
+from crosswarp.store.database import connect
+from crosswarp_agent.cluster.node import RayNode
+from crosswarp_jobs.errors import FarmError
+from crosswarp_jobs.farm import Registration
+
+
+class _Http(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+@dataclass(frozen=True)
+class Head:
+    intake: Intake
+    owner: str
+    listener: socket.socket
+    token: str
+    node: RayNode
+    own_agent: Registration | None = None
+    """In embedded mode the head's Ray node is also the one agent's."""
+
+    async def serve(self, on_ready: Callable[[], None]) -> None:
+        """Until SIGINT or SIGTERM."""
+        ledger = Ledger(connect(self.intake.home))
+        close_orphans(self.intake.home, ledger)
+        coordinator = Coordinator(ledger, Roster(None if self.own_agent else ledger.state), self.owner)
+        if self.own_agent:
+            coordinator.roster.register(self.own_agent)
+        app = create_app(coordinator, self.intake, self.token, self.node.env["RAY_AUTH_TOKEN"])
+        http = _Http(uvicorn.Config(app, log_level="error", lifespan="off", ws="none", timeout_keep_alive=75))
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+        async def keep_ray() -> None:
+            coordinator.cluster = await asyncio.to_thread(Cluster, self.node)
+            coordinator.wake()
+            on_ready()
+            while self.node.alive():
+                await asyncio.sleep(0.5)
+            raise FarmError("The head's Ray node has died. Start the head again; its runs will carry on.")
+
+        parts = (http.serve([self.listener]), coordinator.run(), keep_ray(), stop.wait())
+        done, _ = await asyncio.wait([asyncio.create_task(part) for part in parts], return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+
+    def run(self, on_ready: Callable[[], None]) -> None:
+        """Nothing is wound down: all that matters is committed, and the next head starts from there."""
+        asyncio.new_event_loop().run_until_complete(self.serve(on_ready))

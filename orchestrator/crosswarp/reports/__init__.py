@@ -1,0 +1,1 @@
+"""A run's result, written for people and for other tools."""

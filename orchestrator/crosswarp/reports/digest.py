@@ -1,0 +1,84 @@
+"""What every report says, worked out once: the verdict in a line, and failures grouped by fault."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from crosswarp_jobs.results import Failure, LaneResult, Outcome, RunResult, RunSummary, TestResult, format_counts
+from crosswarp_jobs.units import format_duration
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Fault:
+    failure: Failure
+    tests: list[TestResult]
+
+    @property
+    def label(self) -> str:
+        crashed = self.tests[0].outcome == "crashed"
+        return f"{self.failure.kind} ({self.failure.signal})" if self.failure.signal and crashed else self.failure.kind
+
+    @property
+    def where(self) -> str:
+        return ", ".join(dict.fromkeys(test.lane for test in self.tests))
+
+
+def printable(text: str) -> str:
+    """Without colour codes, and with other control characters spelled out, so that it cannot steer a terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], _ESCAPES.sub("", text).replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    line = printable(text).replace("\n", "\\n").replace("\t", " ")
+    return line if len(line) <= width else f"{line[: width * 2 // 3]}…{line[-(width // 3) :]}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def totals(run: RunSummary) -> Counter[Outcome]:
+    return sum((Counter(lane.counts) for lane in run.lanes), Counter())
+
+
+def headline(run: RunSummary) -> str:
+    errors = sum(bool(lane.error) for lane in run.lanes)
+    parts = [
+        format_counts(totals(run)) or "no tests ran",
+        *([plural(errors, "lane") + " with errors"] if errors else []),
+    ]
+    return f"{', '.join(parts)} in {format_duration(run.seconds)}"
+
+
+def lane_verdict(lane: LaneResult) -> str:
+    return "failed (allowed)" if lane.verdict == "failed" and lane.allow_failure else lane.verdict or lane.state
+
+
+def lane_name(lane: LaneResult) -> str:
+    return f"{lane.id} (declared)" if lane.declared else lane.id
+
+
+def toolchain(lane: LaneResult) -> str:
+    def describe(versions: dict[str, str]) -> str:
+        return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+    models = dict.fromkeys(card.device.model if card.device else card.model for card in lane.cards)
+    source = f"commit {lane.commit[:10]}{' with changes' if lane.dirty else ''}" if lane.commit else ""
+    return "; ".join(filter(None, [*models, *dict.fromkeys(describe(card.versions) for card in lane.cards), source]))
+
+
+def faults(result: RunResult) -> list[Fault]:
+    """The commonest first."""
+    groups: dict[tuple[str, str], list[TestResult]] = defaultdict(list)
+    for test in result.tests:
+        if test.failure:
+            groups[test.failure.kind, test.failure.signature].append(test)
+    found = [Fault(tests[0].failure, tests) for tests in groups.values() if tests[0].failure]
+    return sorted(found, key=lambda fault: -len(fault.tests))
+
+
+def slowest(result: RunResult, count: int) -> list[TestResult]:
+    return sorted((test for test in result.tests if test.seconds >= 0.5), key=lambda test: -test.seconds)[:count]

@@ -1,0 +1,75 @@
+"""report.html: one file that needs nothing else."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import jinja2
+
+from crosswarp.reports import digest
+from crosswarp_jobs.results import BAD, OUTCOMES, RunResult, TestResult, format_counts
+from crosswarp_jobs.units import format_duration, format_size
+
+MAX_ROWS = 5000
+MAX_LOG_CHARACTERS = 8_000_000
+
+_pages = jinja2.Environment(
+    loader=jinja2.PackageLoader("crosswarp.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_pages.filters |= {
+    "duration": format_duration,
+    "size": format_size,
+    "counts": format_counts,
+    "printable": digest.printable,
+    "one_line": digest.one_line,
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    cells: dict[str, TestResult]
+
+    @property
+    def disagrees(self) -> bool:
+        return len({test.outcome for test in self.cells.values()}) > 1
+
+    @property
+    def fails(self) -> bool:
+        return any(test.outcome in BAD for test in self.cells.values())
+
+
+def render(result: RunResult) -> str:
+    rows, faults = _matrix(result), digest.faults(result)
+    # Each fault's first log comes before any fault's second.
+    failing = sorted(
+        ((rank, test) for fault in faults for rank, test in enumerate(fault.tests)), key=lambda pair: pair[0]
+    )
+    anchors, room = {}, MAX_LOG_CHARACTERS
+    for number, (_, test) in enumerate(failing):
+        room -= len(test.failure.log) + 500 if test.failure else 0
+        if room > 0:
+            anchors[id(test)] = f"log-{number}"
+    return _pages.get_template("report.html").render(
+        run=result,
+        digest=digest,
+        faults=faults,
+        rows=rows[:MAX_ROWS],
+        rows_left_out=max(0, len(rows) - MAX_ROWS),
+        anchor=lambda test: anchors.get(id(test)),
+        outcomes=OUTCOMES,
+    )
+
+
+def _matrix(result: RunResult) -> list[Row]:
+    """Tests side by side: disagreements about a failure first, then failures, then other disagreements."""
+    cells: dict[tuple[str, int], dict[str, TestResult]] = defaultdict(dict)
+    repeats: Counter[tuple[str, str]] = Counter()
+    for test in result.tests:
+        repeats[test.lane, test.id] += 1
+        cells[test.id, repeats[test.lane, test.id]][test.lane] = test
+    rows = [Row(name, row) for (name, _), row in cells.items()]
+    return sorted(rows, key=lambda row: (not row.fails, not row.disagrees))

@@ -1,0 +1,67 @@
+"""junit.xml: a suite per lane. Whatever keeps a lane from passing shows as a failure or an error."""
+
+from collections import defaultdict
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from crosswarp.reports.digest import printable
+from crosswarp_jobs.results import LaneResult, RunResult, TestResult
+
+_TAGS = {"failed": "failure", "error": "error", "crashed": "error", "timeout": "error"}
+_SKIPS = {"skipped": "pytest.skip", "xfailed": "pytest.xfail", "not_run": "not_run"}
+
+
+def render(result: RunResult) -> str:
+    root = Element("testsuites", name=printable(result.job_name), time=f"{result.seconds:.3f}")
+    by_lane: dict[str, list[TestResult]] = defaultdict(list)
+    for test in result.tests:
+        by_lane[test.lane].append(test)
+    for lane in result.lanes:
+        suite = _add(root, "testsuite", name=lane.id, time=f"{lane.seconds:.3f}", timestamp=result.created_at)
+        _properties(suite, lane)
+        for test in by_lane[lane.id]:
+            _case(suite, test)
+        problems = [(problem.message, problem.log) for problem in lane.problems]
+        if lane.verdict in ("cancelled", "incomplete", None) and not problems:
+            problems = [(f"The lane is {lane.verdict or 'still running'}.", "")]
+        for number, (message, log) in enumerate(problems, 1):
+            case = _add(suite, "testcase", classname=f"crosswarp.{lane.id}", name=f"lane error {number}", time="0")
+            _add(case, "error", log, message=message, type="lane")
+        _count(suite)
+    _count(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:
+    element = SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})
+    element.text = printable(text) or None
+    return element
+
+
+def _properties(suite: Element, lane: LaneResult) -> None:
+    facts = {"gpu_type": lane.gpu_type, "declared": str(lane.declared).lower(), "commit": lane.commit}
+    facts |= {name: version for card in lane.cards for name, version in card.versions.items()}
+    properties = _add(suite, "properties")
+    for name, value in facts.items():
+        if value:
+            _add(properties, "property", name=name, value=value)
+
+
+def _case(suite: Element, test: TestResult) -> None:
+    """Named as pytest names it, so that history in other tools carries over."""
+    path, bracket, parameters = test.id.partition("[")
+    *scopes, function = path.split("::")
+    classname = ".".join([scopes[0].removesuffix(".py").replace("/", "."), *scopes[1:]]) if scopes else test.lane
+    case = _add(
+        suite, "testcase", classname=classname, name=function + bracket + parameters, time=f"{test.seconds:.3f}"
+    )
+    if failure := test.failure:
+        message = f"{test.outcome} ({failure.signal}): {failure.message}" if failure.signal else failure.message
+        _add(case, _TAGS[test.outcome], failure.log, message=message, type=failure.kind)
+    elif test.outcome in _SKIPS:
+        _add(case, "skipped", message=test.reason or test.outcome.replace("_", " "), type=_SKIPS[test.outcome])
+
+
+def _count(element: Element) -> None:
+    for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        element.set(name, str(sum(1 for _ in element.iter(tag))))

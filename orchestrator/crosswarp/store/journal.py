@@ -1,0 +1,136 @@
+"""Every write to a run. The caller groups them into transactions."""
+
+import json
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+
+from crosswarp.triage import Diagnosis
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.events import Collected, Event, Finished, Logged, Noted, Observed, Problem, Started
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.results import Verdict
+from crosswarp_jobs.submission import Submission
+
+
+class Journal:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def _insert(self, table: str, **values: object) -> int:
+        sql = (
+            f"INSERT INTO {table} ({', '.join(values)}) VALUES ({', '.join('?' * len(values))}) ON CONFLICT DO NOTHING"
+        )
+        cursor = self._db.execute(sql, tuple(values.values()))
+        return (cursor.lastrowid or 0) if cursor.rowcount else 0
+
+    def add_run(self, name: str, narrowed: bool, owner: str, submission: Submission, lanes: Sequence[LaneSpec]) -> int:
+        run = self._insert(
+            "runs",
+            key=secrets.token_hex(8),
+            job_name=name,
+            user=submission.user,
+            owner=owner,
+            submission=submission.model_dump_json(),
+            narrowed=narrowed,
+            created_at=time.time(),
+        )
+        for spec in lanes:
+            lane = self._insert("lanes", run=run, spec=spec.model_dump_json())
+            for message in spec.notes:
+                self._insert("notes", lane=lane, message=message)
+        return run
+
+    def open_lease(self, lane: int, agent: str, host: str, card_id: str | None, card: Card | None) -> int:
+        now = time.time()
+        self._db.execute("UPDATE lanes SET started_at = ? WHERE id = ? AND started_at IS NULL", (now, lane))
+        facts = {"model": card and card.model, "declared": bool(card and card.declared)}
+        return self._insert("leases", lane=lane, agent=agent, host=host, card=card_id, started_at=now, **facts)
+
+    def acknowledge(self, lease: int, sequence: int) -> bool:
+        """False for an event that must be refused: a repeat, one out of turn, or one from an ended lease."""
+        sql = "UPDATE leases SET acknowledged = ?2 WHERE id = ?1 AND acknowledged = ?2 - 1 AND ended_at IS NULL"
+        return self._db.execute(sql, (lease, sequence)).rowcount == 1
+
+    def record(self, lane: int, lease: int, event: Event, diagnosis: Diagnosis | None = None) -> None:
+        match event:
+            case Started():
+                facts = {"position": event.position, "worker": event.worker, "started_at": time.time()}
+                self._insert("attempts", lane=lane, lease=lease, **facts)
+            case Finished():
+                self._finish(lane, lease, event, diagnosis)
+            case Collected():
+                self._collect(lane, event)
+            case Observed():
+                sql = "UPDATE leases SET versions = json_patch(versions, ?), device = coalesce(?, device) WHERE id = ?"
+                self._db.execute(
+                    sql, (json.dumps(event.versions), event.device and event.device.model_dump_json(), lease)
+                )
+            case Noted():
+                self.add_note(lane, event.message)
+            case Logged():
+                self._insert("logs", lane=lane, title=event.title, text=event.text)
+
+    def add_note(self, lane: int, message: str) -> None:
+        self._insert("notes", lane=lane, message=message)
+
+    def add_problem(self, lane: int, problem: Problem) -> bool:
+        """False for one that the lane has already: every worker meets the same collection error."""
+        return bool(self._insert("problems", lane=lane, **problem.model_dump(exclude={"type"})))
+
+    def _collect(self, lane: int, event: Collected) -> None:
+        sql = "UPDATE lanes SET total = ?, max_failures = ?, junitxml = ? WHERE id = ? AND total IS NULL"
+        if self._db.execute(sql, (len(event.ids), event.max_failures, event.junitxml, lane)).rowcount:
+            rows = ((lane, position, name) for position, name in enumerate(event.ids))
+            self._db.executemany("INSERT INTO tests (lane, position, name) VALUES (?, ?, ?)", rows)
+
+    def _finish(self, lane: int, lease: int, event: Finished, diagnosis: Diagnosis | None) -> None:
+        ((attempt,),) = self._db.execute(
+            "UPDATE attempts SET outcome = ?, seconds = ?, signal = ?, report = ?, output = ?"
+            " WHERE lease = ? AND position = ? AND outcome IS NULL RETURNING id",
+            (event.outcome, event.seconds, event.signal, event.report, event.output, lease, event.position),
+        ).fetchall()
+        self._db.execute(
+            "UPDATE tests SET decided_by = ? WHERE lane = ? AND position = ?", (attempt, lane, event.position)
+        )
+        self._count(lane, event.outcome, 1)
+        if diagnosis:
+            self._db.execute(
+                "INSERT INTO failures (run, attempt, kind, signature, message)"
+                " SELECT run, ?, ?, ?, ? FROM lanes WHERE id = ?",
+                (attempt, diagnosis.kind, diagnosis.signature, diagnosis.headline, lane),
+            )
+
+    def _count(self, lane: int, outcome: str, count: int) -> None:
+        sql = "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count"
+        self._db.execute(sql, (lane, outcome, count))
+
+    def end_lease(self, lease: int, why: str) -> None:
+        """`why` explains the attempts that were still open, which decide nothing."""
+        now = time.time()
+        self._db.execute("UPDATE leases SET ended_at = ? WHERE id = ?", (now, lease))
+        self._db.execute(
+            "UPDATE attempts SET outcome = 'not_run', seconds = ? - started_at, report = ?"
+            " WHERE lease = ? AND outcome IS NULL",
+            (now, why, lease),
+        )
+
+    def set_state(self, lane: int, state: str) -> None:
+        self._db.execute("UPDATE lanes SET state = ? WHERE id = ?", (state, lane))
+
+    def drop_explained_problems(self, lane: int) -> None:
+        self._db.execute("DELETE FROM problems WHERE lane = ? AND unless_failed", (lane,))
+
+    def end_lane(self, lane: int, verdict: Verdict, not_run: int) -> None:
+        if not_run:
+            self._count(lane, "not_run", not_run)
+        sql = "UPDATE lanes SET verdict = ?, state = 'done', finished_at = ? WHERE id = ?"
+        self._db.execute(sql, (verdict, time.time(), lane))
+
+    def end_run(self, run: int, verdict: Verdict) -> None:
+        self._db.execute("UPDATE runs SET verdict = ?, finished_at = ? WHERE id = ?", (verdict, time.time(), run))
+
+    def add_tallies(self, tallies: Iterable[tuple[str, str, float]]) -> None:
+        sql = "INSERT INTO tallies VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value"
+        self._db.executemany(sql, tallies)

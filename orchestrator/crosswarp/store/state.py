@@ -1,0 +1,60 @@
+"""What a head reads back in order to carry on: unfinished runs, known agents, and the totals behind its metrics."""
+
+import sqlite3
+from collections.abc import Mapping
+
+from crosswarp_jobs.farm import Registration
+from crosswarp_jobs.gpu_types import Vendor
+
+
+class State:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def unfinished_runs(self) -> list[sqlite3.Row]:
+        columns = "id, key, job_name, narrowed, owner, cancel_requested"
+        return self._db.execute(f"SELECT {columns} FROM runs WHERE verdict IS NULL ORDER BY +id").fetchall()
+
+    def open_leases(self, lane: int) -> list[int]:
+        return [
+            lease for (lease,) in self._db.execute("SELECT id FROM leases WHERE lane = ? AND ended_at IS NULL", (lane,))
+        ]
+
+    def tests(self, lane: int) -> list[tuple[str, bool]]:
+        """Each test's id, and whether it has its outcome."""
+        rows = self._db.execute("SELECT name, decided_by FROM tests WHERE lane = ? ORDER BY position", (lane,))
+        return [(name, attempt is not None) for name, attempt in rows]
+
+    def interruptions(self, lane: int) -> dict[int, int]:
+        sql = "SELECT position, count(*) FROM attempts WHERE lane = ? AND outcome = 'not_run' GROUP BY position"
+        return dict(map(tuple, self._db.execute(sql, (lane,))))
+
+    def used_declared_cards(self, lane: int) -> bool:
+        return bool(self._db.execute("SELECT max(declared) FROM leases WHERE lane = ?", (lane,)).fetchone()[0])
+
+    def job_names(self, limit: int) -> list[str]:
+        sql = "SELECT job_name FROM runs GROUP BY job_name ORDER BY min(id) LIMIT ?"
+        return [name for (name,) in self._db.execute(sql, (limit,))]
+
+    def tallies(self) -> list[tuple[str, str, float]]:
+        return list(map(tuple, self._db.execute("SELECT metric, labels, value FROM tallies")))
+
+    def agents(self) -> list[Registration]:
+        rows = self._db.execute("SELECT registration FROM agents ORDER BY rowid")
+        return [Registration.model_validate_json(text) for (text,) in rows]
+
+    def gpu_types(self) -> dict[str, Vendor | None]:
+        return dict(map(tuple, self._db.execute("SELECT name, vendor FROM gpu_types")))
+
+    def save_agent(self, agent: Registration, gpu_types: Mapping[str, Vendor | None]) -> None:
+        self._db.execute(
+            "INSERT INTO agents VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET name = ?2, registration = ?3",
+            (agent.agent, agent.name, agent.model_dump_json()),
+        )
+        self._db.executemany("INSERT OR REPLACE INTO gpu_types VALUES (?, ?)", gpu_types.items())
+
+    def commonest_skip(self, lane: int) -> str | None:
+        sql = (
+            "SELECT report FROM attempts WHERE lane = ? AND outcome = 'skipped' GROUP BY report ORDER BY count(*) DESC"
+        )
+        return next((str(reason) for (reason,) in self._db.execute(sql, (lane,)).fetchall()), None)
