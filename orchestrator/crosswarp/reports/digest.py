@@ -2,9 +2,19 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from crosswarp_jobs.results import Failure, LaneResult, Outcome, RunResult, RunSummary, TestResult, format_counts
+from crosswarp_jobs.results import (
+    TIMINGS_MISSING,
+    Failure,
+    LaneResult,
+    Outcome,
+    RunResult,
+    RunSummary,
+    TestResult,
+    format_counts,
+)
 from crosswarp_jobs.units import format_duration
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
@@ -15,6 +25,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 class Fault:
     failure: Failure
     tests: list[TestResult]
+    noun: str
 
     @property
     def label(self) -> str:
@@ -40,6 +51,26 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def noun(lanes: Iterable[LaneResult]) -> str:
+    """What these lanes count."""
+    return "compile" if {lane.kind for lane in lanes} == {"compile"} else "test"
+
+
+def real_tests(result: RunResult) -> list[TestResult]:
+    """Without the builds that compile lanes list as tests."""
+    builds = {lane.id for lane in result.lanes if lane.kind == "compile"}
+    return [test for test in result.tests if test.lane not in builds]
+
+
+def missing_timings(lane: LaneResult) -> list[str]:
+    return [note for note in lane.notes if note.startswith(TIMINGS_MISSING)]
+
+
+def notes(lane: LaneResult) -> list[str]:
+    """Reports cut the list, so the note that explains an absent section comes first."""
+    return sorted(lane.notes, key=lambda note: not note.startswith(TIMINGS_MISSING))
+
+
 def totals(run: RunSummary) -> Counter[Outcome]:
     return sum((Counter(lane.counts) for lane in run.lanes), Counter())
 
@@ -47,7 +78,7 @@ def totals(run: RunSummary) -> Counter[Outcome]:
 def headline(run: RunSummary) -> str:
     errors = sum(bool(lane.error) for lane in run.lanes)
     parts = [
-        format_counts(totals(run)) or "no tests ran",
+        format_counts(totals(run)) or f"no {noun(run.lanes)}s ran",
         *([plural(errors, "lane") + " with errors"] if errors else []),
     ]
     return f"{', '.join(parts)} in {format_duration(run.seconds)}"
@@ -71,14 +102,20 @@ def toolchain(lane: LaneResult) -> str:
 
 
 def faults(result: RunResult) -> list[Fault]:
-    """The commonest first."""
+    """The commonest first. A build that is on record as a failed compile is told with the compiles instead."""
+    lanes = {lane.id: lane for lane in result.lanes}
+    told = {(each.lane, each.test) for each in result.compiles if each.outcome != "passed"}
     groups: dict[tuple[str, str], list[TestResult]] = defaultdict(list)
     for test in result.tests:
-        if test.failure:
+        if test.failure and not (lanes[test.lane].kind == "compile" and (test.lane, test.id) in told):
             groups[test.failure.kind, test.failure.signature].append(test)
-    found = [Fault(tests[0].failure, tests) for tests in groups.values() if tests[0].failure]
+    found = [
+        Fault(tests[0].failure, tests, noun(lanes[test.lane] for test in tests))
+        for tests in groups.values()
+        if tests[0].failure
+    ]
     return sorted(found, key=lambda fault: -len(fault.tests))
 
 
 def slowest(result: RunResult, count: int) -> list[TestResult]:
-    return sorted((test for test in result.tests if test.seconds >= 0.5), key=lambda test: -test.seconds)[:count]
+    return sorted((test for test in real_tests(result) if test.seconds >= 0.5), key=lambda test: -test.seconds)[:count]

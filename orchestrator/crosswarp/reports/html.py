@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import jinja2
 
 from crosswarp.reports import digest
+from crosswarp.reports.compiles.analysis import analyse
+from crosswarp.reports.compiles.html import Section
 from crosswarp_jobs.results import BAD, OUTCOMES, RunResult, TestResult, format_counts
 from crosswarp_jobs.units import format_duration, format_size
 
@@ -53,10 +55,13 @@ def render(result: RunResult) -> str:
         room -= len(test.failure.log) + 500 if test.failure else 0
         if room > 0:
             anchors[id(test)] = f"log-{number}"
+    analysis = analyse(result)
     return _pages.get_template("report.html").render(
         run=result,
         digest=digest,
         faults=faults,
+        section=Section(analysis) if analysis else None,
+        test_lanes=[lane for lane in result.lanes if lane.total and lane.kind != "compile"],
         rows=rows[:MAX_ROWS],
         rows_left_out=max(0, len(rows) - MAX_ROWS),
         anchor=lambda test: anchors.get(id(test)),
@@ -68,7 +73,7 @@ def _matrix(result: RunResult) -> list[Row]:
     """Tests side by side: disagreements about a failure first, then failures, then other disagreements."""
     cells: dict[tuple[str, int], dict[str, TestResult]] = defaultdict(dict)
     repeats: Counter[tuple[str, str]] = Counter()
-    for test in result.tests:
+    for test in digest.real_tests(result):
         repeats[test.lane, test.id] += 1
         cells[test.id, repeats[test.lane, test.id]][test.lane] = test
     rows = [Row(name, row) for (name, _), row in cells.items()]

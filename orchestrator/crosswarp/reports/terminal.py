@@ -7,13 +7,13 @@ from rich.console import Console
 from rich.text import Text
 
 from crosswarp.reports import digest
+from crosswarp.reports.compiles.terminal import print_summary
 from crosswarp.reports.digest import one_line, plural, printable
+from crosswarp.reports.grid import Rows, aligned
 from crosswarp_jobs.farm import CardStatus
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.results import LogEntry, RunResult, RunSummary, format_counts
 from crosswarp_jobs.units import format_duration, format_size
-
-Rows = Sequence[Sequence[str | Text]]
 
 _FAULTS, _TESTS_PER_FAULT, _PROBLEMS, _LOG_LINES = 20, 3, 10, 15
 _STYLES = dict.fromkeys(("failed", "error", "crashed", "timeout"), "bold red") | {
@@ -35,13 +35,8 @@ def styled(word: str) -> Text:
 
 def print_table(out: Console, header: Sequence[str], rows: Rows) -> None:
     """Never wrapped or cut to the terminal's width, so that ids can be copied and lines searched."""
-    lines = [[Text(name, "dim") for name in header]]
-    lines += [[cell if isinstance(cell, Text) else Text(one_line(cell, 400)) for cell in row] for row in rows]
-    widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
-    for line in lines:
-        text = Text("  ").join(cell + " " * (width - cell.cell_len) for cell, width in zip(line, widths, strict=True))
-        text.rstrip()
-        out.print(text)
+    for line in aligned(header, rows):
+        out.print(line)
 
 
 def print_result(out: Console, result: RunResult) -> None:
@@ -55,7 +50,7 @@ def print_result(out: Console, result: RunResult) -> None:
             out.print(f"\n{lane.id}: {plural(len(lane.problems) - _PROBLEMS, 'more error')}.")
     faults = digest.faults(result)
     for fault in faults[:_FAULTS]:
-        where = f", {plural(len(fault.tests), 'test')} on {fault.where}: "
+        where = f", {plural(len(fault.tests), fault.noun)} on {fault.where}: "
         out.print(Text.assemble("\n", (fault.label, "bold red"), where, one_line(fault.failure.message)))
         names = list(dict.fromkeys(test.id for test in fault.tests))
         for name in names[:_TESTS_PER_FAULT]:
@@ -64,6 +59,7 @@ def print_result(out: Console, result: RunResult) -> None:
             out.print(f"    and {len(names) - _TESTS_PER_FAULT:,} more", style="dim")
     if len(faults) > _FAULTS:
         out.print(f"\n{plural(len(faults) - _FAULTS, 'more fault')} in the report.")
+    print_summary(out, result)
     out.print()
     rows: Rows = [
         [
@@ -75,9 +71,9 @@ def print_result(out: Console, result: RunResult) -> None:
         ]
         for lane in result.lanes
     ]
-    print_table(out, ["lane", "verdict", "tests", "time", "ran on"], rows)
+    print_table(out, ["lane", "verdict", f"{digest.noun(result.lanes)}s", "time", "ran on"], rows)
     for lane in result.lanes:
-        for note in lane.notes[:5]:
+        for note in digest.notes(lane)[:5]:
             out.print(f"{lane.id}: {one_line(note, 300)}", style="dim")
     verdict = styled((result.verdict or "running").upper())
     out.print(Text.assemble("\n", verdict, f"  run {result.run} ({result.job_name}): {digest.headline(result)}"))

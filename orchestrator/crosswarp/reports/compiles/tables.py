@@ -1,0 +1,54 @@
+"""The tables that the terminal and Markdown share, as a header and rows of plain text."""
+
+from collections.abc import Sequence
+
+from crosswarp.reports.compiles import bars, wording
+from crosswarp.reports.compiles.analysis import Analysis
+from crosswarp.reports.compiles.growth import Growth
+from crosswarp.reports.compiles.phases import PHASES, Spent
+
+Table = tuple[list[str], list[list[str]]]
+
+_MOST_VALUES = 8
+
+
+def side_by_side(analysis: Analysis, limit: int | None) -> Table:
+    rows = [
+        [
+            analysis.label(row.first),
+            *(wording.cell(analysis, column, each) for column, each in zip(analysis.columns, row.cells, strict=True)),
+        ]
+        for row in analysis.rows[:limit]
+    ]
+    return ["compile", *(column.name for column in analysis.columns)], rows
+
+
+def by_kernel(analysis: Analysis, limit: int | None) -> Table:
+    rows = [[name, *map(wording.kernel_cell, totals)] for name, totals in analysis.kernel_totals[:limit]]
+    return ["kernel (time in compiles)", *(column.name for column in analysis.columns)], rows
+
+
+def growth(each: Growth) -> Table:
+    """A long sweep is thinned evenly, and keeps both of its ends."""
+    last, steps = len(each.values) - 1, min(len(each.values), _MOST_VALUES) - 1
+    shown = [round(step * last / steps) for step in range(steps + 1)]
+    rows = [
+        [series.column.name, *(wording.timing(series.cells[at]) for at in shown), wording.times(series.factor)]
+        for series in each.series
+    ]
+    return [each.setting, *(each.values[at] for at in shown), "last/first"], rows
+
+
+def time_spent(spent: Sequence[Spent], width: int) -> Table:
+    longest = max((each.seconds for each in spent), default=0)
+    tests = any(each.test is not None for each in spent)
+    rows = [
+        [
+            *[each.test or ""] * tests,
+            each.lane,
+            *map(wording.duration, (each.seconds, *each.parts)),
+            bars.phase_bar(each, longest, width),
+        ]
+        for each in spent
+    ]
+    return [*["test"] * tests, "lane", "test time", *PHASES, bars.PHASE_LEGEND], rows

@@ -1,0 +1,34 @@
+"""Markdown's building blocks, in which text from users and tests stays text."""
+
+import re
+from collections.abc import Sequence
+
+from crosswarp.reports.digest import one_line
+
+_HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,;%()/+-]|(?<=\d)\.(?=\d)|:(?= )|(?<=[a-z])_(?=[a-z]))*")
+
+
+def code(text: str, width: int = 200) -> str:
+    """A span in which nothing is markup or a mention. `<` is swapped as well, for renderers that let HTML through."""
+    line = one_line(text, width)
+    if "<" in line or "\\|" in line:
+        return "<code>" + re.sub(r"[^\w .,:;=/()-]|_", lambda found: f"&#{ord(found[0])};", line) + "</code>"
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{fence} {line} {fence}" if "`" in line else f"{fence}{line or ' '}{fence}"
+
+
+def plain(text: str, width: int = 200) -> str:
+    """As it is where nothing in it could be markup, a link or a mention; otherwise as code."""
+    line = one_line(text, width)
+    return line if _HARMLESS.fullmatch(line) else code(text, width)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def bullets(items: Sequence[str], most: int, total: int | None = None) -> str:
+    """`total` counts items that the caller has left out already."""
+    left_out = (len(items) if total is None else total) - len(items[:most])
+    return "\n".join(f"- {item}" for item in [*items[:most], *[f"and {left_out:,} more"] * (left_out > 0)])
