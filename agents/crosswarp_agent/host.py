@@ -20,6 +20,11 @@ class Host(BaseModel):
     table: list[GpuType]
     default_python: str | None = None
 
+    @property
+    def scratch(self) -> Path:
+        """The node's private folder, which goes when the node does, however that ends."""
+        return Path.home()
+
     def to_text(self) -> str:
         # Variables need not be valid UTF-8, which pydantic's own encoder insists on.
         return json.dumps(self.model_dump(), default=str)

@@ -1,12 +1,21 @@
 """What a lease tells the head, and what the head tells a lease."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from crosswarp_jobs.cards import Card, SeenDevice
+from crosswarp_jobs.compiles import Compile
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.results import Outcome
+
+
+class Build(BaseModel):
+    """One item of a compile lane."""
+
+    id: str
+    request: dict[str, Any]
+    impossible: str | None = None
 
 
 class Order(BaseModel):
@@ -16,6 +25,8 @@ class Order(BaseModel):
     run_key: str
     lane: LaneSpec
     card: Card | None
+    cores: int = 0
+    builds: list[Build] = []
 
 
 class Observed(BaseModel):
@@ -59,6 +70,19 @@ class Finished(BaseModel):
     output: str = ""
     signal: str | None = None
     ends_lane: bool = False
+    compile_seconds: float = 0
+    autotune_seconds: float = 0
+    in_compiler: bool = False
+    """It died or hung inside a compile."""
+
+
+class Compiled(BaseModel):
+    type: Literal["compiled"] = "compiled"
+    position: int | None
+    """The test that caused them."""
+    compiles: list[Compile]
+    recipes: dict[str, dict[str, Any]] = {}
+    startup: float = 0
 
 
 class Problem(BaseModel):
@@ -94,7 +118,8 @@ class Ended(BaseModel):
 
 
 Event = Annotated[
-    Observed | Collected | Wanted | Started | Finished | Problem | Noted | Logged | Ended, Field(discriminator="type")
+    Observed | Collected | Wanted | Started | Finished | Compiled | Problem | Noted | Logged | Ended,
+    Field(discriminator="type"),
 ]
 
 

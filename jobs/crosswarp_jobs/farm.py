@@ -9,6 +9,7 @@ from crosswarp_jobs.gpu_types import GpuType
 
 NODE_LABEL = "crosswarp/node"
 CORES = "cores"
+AGENT_LABEL = "agent"
 Handle = Annotated[str, Field(pattern=r"^[0-9a-f]{8,32}$")]
 
 

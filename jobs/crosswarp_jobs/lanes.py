@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from crosswarp_jobs.compiles import CompileJob
 from crosswarp_jobs.jobfile.model import Timeouts
 
 
@@ -54,7 +55,7 @@ class LaneSpec(BaseModel):
     suite: str | None
     variant: str | None
     gpu_type: str
-    kind: Literal["pytest", "command"]
+    kind: Literal["pytest", "command", "compile", "extract"]
     preparation: Preparation
     requires: dict[str, str] = {}
     env: dict[str, str | None] = {}
@@ -64,6 +65,11 @@ class LaneSpec(BaseModel):
     junitxml: str | None = None
     command: str = ""
     junit: list[str] = []
+    compile: CompileJob | None = None
+    only_compile: int | None = None
+    cache: Literal["warm", "cold"] = "warm"
+    record_compiles: bool = True
+    reference: str | None = None
     workers: int | Literal["auto"] | None = None
     recycle_after: int
     timeout: Timeouts
@@ -76,7 +82,22 @@ class LaneSpec(BaseModel):
     def id(self) -> str:
         return "/".join(part for part in (self.suite, self.gpu_type, self.variant) if part)
 
+    @property
+    def needs_card(self) -> bool:
+        """Otherwise it takes CPU cores, and its GPU type is only the target."""
+        return self.compile is None
+
+    @property
+    def divisible(self) -> bool:
+        return self.kind in ("pytest", "compile")
+
     def describe(self) -> str:
+        if self.compile:
+            return (
+                f"replay of run {self.compile.replay}"
+                if self.compile.replay
+                else f"{len(self.compile.builds())} compiles"
+            )
         return self.command.strip() if self.kind == "command" else shlex.join(["pytest", *self.args])
 
     def files_read_back(self) -> str | None:

@@ -17,6 +17,7 @@ OUTCOMES: tuple[Outcome, ...] = (
 BAD: frozenset[Outcome] = frozenset({"failed", "error", "crashed", "timeout"})
 EXIT_STATUS: dict[Verdict, int] = {"cancelled": 130, "failed": 1, "incomplete": 3, "passed": 0}
 """From the verdict that prevails to the one that yields."""
+TIMINGS_MISSING = "Compile timings are missing"
 
 
 class Failure(BaseModel):

@@ -40,3 +40,8 @@ class Submission(BaseModel):
     as_module: bool = False
     """The user typed `python -m pytest`, which puts the current folder first on the import path."""
     snapshots: list[Snapshot] = []
+
+
+class Extraction(BaseModel):
+    seconds: float = Field(default=120, gt=0, allow_inf_nan=False)
+    user: str = ""

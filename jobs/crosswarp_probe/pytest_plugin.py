@@ -83,7 +83,7 @@ class Plugin:
         return True
 
     def _run(self, session: pytest.Session, item: pytest.Item, following: pytest.Item | None) -> None:
-        self._channel.send("started")
+        self._channel.send("started", phase="set-up")
         self._reports = []
         self._logs.caplog_in_use = False
         try:

@@ -11,7 +11,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from crosswarp_jobs.events import Event, Finished, Problem
+from crosswarp_jobs.compiles import STAGES
+from crosswarp_jobs.events import Compiled, Event, Finished, Problem
 from crosswarp_jobs.farm import CardStatus
 from crosswarp_jobs.results import EXIT_STATUS, OUTCOMES, Verdict
 
@@ -25,6 +26,8 @@ _SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGKILL", "none
 _COUNTERS = {
     "tests": "Tests, by outcome.",
     "crashes": "Worker deaths, in a test or outside one, by signal. none is an exit without a signal.",
+    "compiles": "Kernel compiles, by outcome and by whether the cache had them.",
+    "compile_seconds": "Wall time in the compiler, by stage. Cache hits are left out.",
     "lanes": "Finished lanes, by verdict.",
     "runs": "Finished runs, by verdict.",
 }
@@ -58,6 +61,10 @@ def of_lease(labels: Labels) -> list[Tally]:
 def of_event(labels: Labels, event: Event) -> Iterator[Tally]:
     if isinstance(event, Problem) and event.signal:
         yield labels.tally("crashes", signal=event.signal)
+    for compile in event.compiles if isinstance(event, Compiled) else ():
+        yield labels.tally("compiles", outcome=compile.outcome, cache="hit" if compile.cache_hit else "miss")
+        for stage, seconds in (compile.stages or {"other": compile.seconds}).items() if not compile.cache_hit else ():
+            yield labels.tally("compile_seconds", seconds, stage=stage if stage in STAGES else "other")
     if isinstance(event, Finished):
         yield labels.tally("tests", outcome=event.outcome)
         if event.outcome == "crashed":

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crosswarp_agent.compile_coverage import Coverage
-from crosswarp_agent.compile_log import Clocks, CompileLog, InFlight
+from crosswarp_agent.compiles.coverage import Coverage
+from crosswarp_agent.compiles.log import Clocks, CompileLog, InFlight
 
 seeded = settings(derandomize=True, deadline=None)
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from crosswarp_agent.compile_files import read_reported
+from crosswarp_agent.compiles.reported import read_reported
 from crosswarp_jobs.compiles import CompileJob
 
 

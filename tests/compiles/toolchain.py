@@ -10,8 +10,8 @@ from typing import Any
 
 import pytest
 
-from crosswarp_agent.compile_env import cold_cache_env, recording_env
-from crosswarp_agent.compile_log import CompileLog
+from crosswarp_agent.compiles.environment import cold_cache_env, recording_env
+from crosswarp_agent.compiles.log import CompileLog
 from crosswarp_jobs.compiles import Compile
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from crosswarp_agent.compiles.meter import Meter
 from crosswarp_agent.kinds.matching import line_up
 from crosswarp_agent.kinds.pool import Pool
 from crosswarp_agent.processes.commands import Limit
@@ -25,14 +26,15 @@ class Collection:
     max_failures: int
 
 
-def collect(pool: Pool, worker: Worker, name: str, *, needed: bool) -> Collection | bool:
+def collect(pool: Pool, worker: Worker, meter: Meter, name: str, *, needed: bool) -> Collection | bool:
     """Without a collection, whether another worker should try. A `needed` worker has tests waiting for it."""
-    link, limit = pool.context.link, pool.context.limit("collect")
+    link = pool.context.link
+    meter.start("collect")
 
     def overrun() -> Limit | None:
         if link.stopping.is_set() or (link.surplus.is_set() and not needed):
             raise SurplusError
-        return limit if limit.passed() else None
+        return meter.overrun()
 
     file = None
     while not isinstance(message := worker.receive(overrun), Death):
@@ -49,8 +51,9 @@ def collect(pool: Pool, worker: Worker, name: str, *, needed: bool) -> Collectio
             case "collected":
                 if output := worker.output.take():
                     link.emit(Logged(title=f"worker {name}, while collecting", text=output))
+                meter.read(None)
                 return _agree(pool, message)
-    return _account_for(pool, worker, message, file)
+    return _account_for(pool, worker, message, file, meter.read(None, message).doing)
 
 
 def _agree(pool: Pool, message: Message) -> Collection:
@@ -67,14 +70,14 @@ def _agree(pool: Pool, message: Message) -> Collection:
     return Collection(indexes, max_failures)
 
 
-def _account_for(pool: Pool, worker: Worker, death: Death, file: str | None) -> bool:
+def _account_for(pool: Pool, worker: Worker, death: Death, file: str | None, doing: str) -> bool:
     output = death.output + worker.session.take()
     crashed = bool(death.stack) or death.status < 0
     again = bool(file) and crashed and not death.overran and len(pool.fatal_files) < _MOST_FATAL_FILES
     if again:
         pool.fatal_files.add(str(file))
     if crashed:
-        message = f"The worker {death} while {f'importing {file}' if file else 'starting or collecting'}."
+        message = f"The worker {death} while {f'importing {file}' if file else 'starting or collecting'}{doing}."
     else:
         message = f"The worker {death} before any test ran: {last_words(output) or 'it printed nothing.'}"
     signal = None if death.overran else signal_name(death.status)

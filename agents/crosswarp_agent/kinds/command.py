@@ -2,8 +2,8 @@
 
 import dataclasses
 import signal
-import time
 
+from crosswarp_agent.compiles.meter import Meter, Reading
 from crosswarp_agent.kinds import junit
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.processes.commands import Exit, bash, run_command
@@ -14,6 +14,7 @@ from crosswarp_jobs.events import Collected, Finished, Logged, Problem, Started
 from crosswarp_jobs.results import Outcome
 
 _WORKER = "command"
+_SEVERITY = ("crashed", "failed", "error", "passed", "xfailed", "skipped")
 _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
 
 
@@ -24,23 +25,26 @@ def run(context: Context) -> None:
         _run_as_one_test(context)
 
 
-def _execute(context: Context) -> Exit:
-    limit = context.limit("test")
-    env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **context.env}
+def _execute(context: Context, position: int | None) -> tuple[Exit, Reading]:
+    meter = Meter(context)
+    meter.start("test", many_tests=True)
+    env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **meter.env}
 
     def keep(output: str) -> None:
         context.link.emit(Logged(title="command", text=output))
 
-    ended = run_command(bash(context.lane.command), env, context.cwd, lambda: limit if limit.passed() else None, keep)
+    ended = run_command(bash(context.lane.command), env, context.cwd, meter.overrun, keep)
     # The shell passes on its child's fatal signal as 128 plus the number.
-    return dataclasses.replace(ended, status=128 - ended.status) if ended.status - 128 in _FATAL else ended
+    if ended.status - 128 in _FATAL:
+        ended = dataclasses.replace(ended, status=128 - ended.status)
+    return ended, meter.read(position, ended)
 
 
 def _run_as_one_test(context: Context) -> None:
-    link, began = context.link, time.monotonic()
+    link = context.link
     link.plan(Collected(ids=[context.lane.suite or "command"]))
     link.emit(Started(position=0, worker=_WORKER))
-    ended = _execute(context)
+    ended, reading = _execute(context, 0)
     outcome: Outcome = (
         "passed" if ended.ok else "timeout" if ended.overran else "crashed" if ended.status < 0 else "failed"
     )
@@ -48,8 +52,9 @@ def _run_as_one_test(context: Context) -> None:
         Finished(
             position=0,
             outcome=outcome,
-            seconds=time.monotonic() - began,
-            report="" if ended.ok else f"The command {ended}.",
+            **reading.times,
+            in_compiler=reading.interrupted is not None,
+            report="" if ended.ok else f"The command {ended}{reading.doing}.",
             output=ended.output,
             signal=signal_name(ended.status),
         )
@@ -59,11 +64,11 @@ def _run_as_one_test(context: Context) -> None:
 def _run_with_reports(context: Context) -> None:
     link = context.link
     before = listing.matching(context.cwd, context.lane.junit)
-    ended = _execute(context)
+    ended, reading = _execute(context, None)
     cases = _read_reports(context, before)
     if not ended.ok:
         died = bool(ended.overran) or ended.status < 0
-        cause = "." if died else f": {last_words(ended.output) or 'it printed nothing.'}"
+        cause = f"{reading.doing}." if died else f": {last_words(ended.output) or 'it printed nothing.'}"
         fatal_signal = None if ended.overran else signal_name(ended.status)
         message = f"The command {ended}{cause}"
         link.emit(Problem(message=message, log=ended.output, signal=fatal_signal, unless_failed=ended.status == 1))
@@ -107,6 +112,3 @@ def _one_each(cases: list[junit.Case]) -> list[junit.Case]:
             case = dataclasses.replace(worse, report=f"{first.report}\n\n{case.report}".strip())
         merged[case.id] = case
     return list(merged.values())
-
-
-_SEVERITY = ("crashed", "failed", "error", "passed", "xfailed", "skipped")

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from crosswarp_agent.lease.context import Context
@@ -11,7 +11,9 @@ from crosswarp_jobs.jobfile.model import MAX_WORKERS
 
 
 class Pool:
-    def __init__(self, context: Context, module: str, settings: dict[str, object]) -> None:
+    def __init__(self, context: Context, module: str, settings: Mapping[str, object], *, looks_ahead: bool) -> None:
+        """A worker that `looks_ahead` has to know each test's successor before it starts the test."""
+        self.looks_ahead = looks_ahead
         self.context = context
         self.module = module
         self.settings = settings
@@ -28,10 +30,10 @@ class Pool:
         with self._lock:
             return len(self._slots)
 
-    def run(self, serve: Callable[["Pool", int], None]) -> None:
+    def run(self, serve: Callable[["Pool", int], None], workers: int | str) -> None:
         self._serve = serve
         with self._threads:
-            self.grow(self.context.lane.workers or 1)
+            self.grow(workers)
             for slot in self._slots:
                 slot.exception()
         for slot in self._slots:
@@ -51,7 +53,7 @@ class Pool:
             raise
 
     def name_worker(self) -> str:
-        return f"w{self.context.lease}-{next(self._numbers)}"
+        return f"w{self.context.order.lease}-{next(self._numbers)}"
 
     def count_failure(self) -> int:
         with self._lock:

@@ -6,4 +6,5 @@ from crosswarp_agent.lease.context import Context
 
 
 def run(context: Context) -> None:
-    Pool(context, "pytest_worker", {"args": context.lane.args, "as_module": context.lane.as_module}).run(serve)
+    settings = {"args": context.lane.args, "as_module": context.lane.as_module}
+    Pool(context, "pytest_worker", settings, looks_ahead=True).run(serve, context.lane.workers or 1)

@@ -1,8 +1,8 @@
 """One slot's work: hand tests to its worker, write each verdict, and replace the worker when it is lost."""
 
-import time
 from collections import deque
 
+from crosswarp_agent.compiles.meter import Meter, Reading
 from crosswarp_agent.discovery import mismatch
 from crosswarp_agent.kinds.collection import Collection, SurplusError, collect
 from crosswarp_agent.kinds.pool import Pool
@@ -36,11 +36,11 @@ class _Slot:
     def run(self) -> None:
         context, again = self._context, True
         while again:
-            self._name = self._pool.name_worker()
+            self._name, self._meter = self._pool.name_worker(), Meter(context)
             settings = {**self._pool.settings, "worker": self._name, "fatal_files": sorted(self._pool.fatal_files)}
-            with Worker(context.python, self._pool.module, settings, context.env, context.cwd) as worker:
+            with Worker(context.python, self._pool.module, settings, self._meter.env, context.cwd) as worker:
                 try:
-                    collection = collect(self._pool, worker, self._name, needed=bool(self._queue))
+                    collection = collect(self._pool, worker, self._meter, self._name, needed=bool(self._queue))
                 except SurplusError:
                     return
                 if isinstance(collection, bool):
@@ -71,7 +71,8 @@ class _Slot:
         while index is not None and not self._link.stopping.is_set():
             position = self._queue.popleft()
             # A test's teardown depends on which test follows it, so that is settled before it starts.
-            following = self._peek(collection, busy=True)
+            following = self._peek(collection, busy=True) if self._pool.looks_ahead else None
+            self._meter.start("test")
             worker.send({"run": index, "next": following})
             ending = self._follow(worker, position, collection)
             if ending is None:
@@ -81,18 +82,17 @@ class _Slot:
             if ending["spent"] or held - baseline > self._context.lane.recycle_after:
                 self._retire(worker, spent=ending["spent"])
                 return True
-            index = following
+            index = following if self._pool.looks_ahead else self._peek(collection, busy=False)
         self._retire(worker, spent=False)
         return False
 
     def _follow(self, worker: Worker, position: int, collection: Collection) -> Message | None:
         """The worker's last message about one test, or None if it died."""
-        limit, began = self._context.limit("test"), time.monotonic()
         phase, earlier = None, ""
-        while not isinstance(message := worker.receive(lambda: limit if limit.passed() else None), Death):
+        while not isinstance(message := worker.receive(self._meter.overrun), Death):
             match message["kind"]:
                 case "started":
-                    phase, self._false_starts = "set-up", 0
+                    phase, self._false_starts = message["phase"], 0
                     self._link.emit(Started(position=position, worker=self._name))
                 case "phase":
                     phase, earlier = message["name"], message.get("report", "")
@@ -100,17 +100,16 @@ class _Slot:
                     self._check_device(message)
                 case "finished":
                     facts = {name: message[name] for name in ("outcome", "report", "ends_lane")}
-                    seconds = time.monotonic() - began
-                    self._finish(
-                        Finished(position=position, seconds=seconds, output=worker.output.take(), **facts), collection
-                    )
+                    facts |= self._meter.read(position).times
+                    self._finish(Finished(position=position, output=worker.output.take(), **facts), collection)
                     return message
+        reading = self._meter.read(position if phase else None, message)
         if phase is None:
             self._queue.appendleft(position)
             self._false_starts += 1
             self._report_death(message, "between tests", fatal=self._false_starts >= _MOST_FALSE_STARTS)
         else:
-            self._finish(_died_in(position, message, phase, earlier, time.monotonic() - began), collection)
+            self._finish(_died_in(position, message, phase, earlier, reading), collection)
         return None
 
     def _finish(self, finished: Finished, collection: Collection) -> None:
@@ -136,6 +135,7 @@ class _Slot:
             limit = Limit.from_now(min(limit.seconds, _SPENT_EXIT_SECONDS), limit.name, limit.aborted)
         while not isinstance(death := worker.receive(lambda: limit if limit.passed() else None), Death):
             pass
+        self._meter.read(None, death)
         session = worker.session.take()
         if text := session + death.output:
             self._link.emit(Logged(title=f"worker {self._name}", text=text))
@@ -153,11 +153,12 @@ class _Slot:
         self._link.emit(Problem(message=f"A worker {death} {when}.", log=log, signal=signal, fatal=fatal))
 
 
-def _died_in(position: int, death: Death, phase: str, earlier: str, seconds: float) -> Finished:
+def _died_in(position: int, death: Death, phase: str, earlier: str, reading: Reading) -> Finished:
     signal = signal_name(death.status)
-    parts = [f"The worker {death} during the test's {phase}."]
+    during = "the build" if phase == "build" else f"the test's {phase}"
+    parts = [f"The worker {death} during {during}{reading.doing}."]
     if death.overran:
-        parts = [f"The test {death} during its {phase}, and its processes were killed."]
+        parts[0] += " Its processes were killed."
     elif signal == "SIGKILL":
         parts[0] += " Crosswarp did not send it; the usual sender is the kernel's out-of-memory killer."
     parts.append(death.stack or "The process could leave no Python stack.")
@@ -166,7 +167,8 @@ def _died_in(position: int, death: Death, phase: str, earlier: str, seconds: flo
     return Finished(
         position=position,
         outcome="timeout" if death.overran else "crashed",
-        seconds=seconds,
+        **reading.times,
+        in_compiler=reading.interrupted is not None,
         report="\n\n".join(parts),
         output=death.output,
         signal=signal,

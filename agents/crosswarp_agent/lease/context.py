@@ -7,19 +7,24 @@ from crosswarp_agent.host import Host
 from crosswarp_agent.lease.link import Link
 from crosswarp_agent.processes.commands import Limit
 from crosswarp_jobs.cards import Card
+from crosswarp_jobs.events import Order
 from crosswarp_jobs.lanes import LaneSpec
 
 
 @dataclass(frozen=True)
 class Context:
-    lease: int
-    lane: LaneSpec
+    order: Order
     card: Card
     host: Host
     link: Link
     python: str
     cwd: Path
     env: dict[str, str]
+    scratch: Path
+
+    @property
+    def lane(self) -> LaneSpec:
+        return self.order.lane
 
     def limit(self, name: str) -> Limit:
         return Limit.from_now(getattr(self.lane.timeout, name), f"timeout.{name}", self.link.aborted)

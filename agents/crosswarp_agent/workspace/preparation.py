@@ -67,7 +67,7 @@ class Preparer:
                 env = overlay.environment(self._root / "env", env)
                 python = interpreter.describe(str(self._root / "env/bin/python"), env, self.folder, self._steps)
             else:
-                shims = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="crosswarp-")))
+                shims = Path(held.enter_context(tempfile.TemporaryDirectory(dir=self._host.scratch)))
                 for name in ("python", "python3"):
                     interpreter.write_shim(shims / name, python.executable)
                 env = interpreter.first_on_path(env, shims)

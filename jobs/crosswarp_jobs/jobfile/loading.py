@@ -11,7 +11,7 @@ from crosswarp_jobs.jobfile.model import KINDS, Job, Layer, reserved_key
 from crosswarp_jobs.jobfile.validation import validate
 from crosswarp_jobs.submission import Submission
 
-_WHOLE_JOB = ("name", "suites", "variants", "overrides")
+_WHOLE_JOB = ("name", "reference", "compile", "suites", "variants", "overrides")
 _ALWAYS_TEXT = {"env", "requires", "activate", "setup", "command", "name"}
 
 
@@ -72,7 +72,12 @@ def _assign(assignment: str, document: Document, changes: Document) -> None:
 
 def _put(document: Document, keys: Sequence[str], value: Any, place: str) -> None:
     here = document.data
-    for depth, key in enumerate(keys[:-1], 1):
+    for depth, key in enumerate(keys, 1):
+        if key in KINDS and not {"env", "requires", "timeout"} & set(keys):
+            for other in set(KINDS) - {key}:
+                here.pop(other, None)
+        if depth == len(keys):
+            break
         if here.get(key) is None:
             here[key] = {}
             document.places[tuple(keys[:depth])] = place
@@ -83,9 +88,6 @@ def _put(document: Document, keys: Sequence[str], value: Any, place: str) -> Non
         for name, inner in value.items():
             _put(document, [*keys, name], inner, place)
         return
-    if keys[-1] in KINDS and "env" not in keys:
-        for kind in KINDS:
-            here.pop(kind, None)
     here[keys[-1]] = value
     document.places = {path: at for path, at in document.places.items() if path[: len(keys)] != tuple(keys)}
     document.places[tuple(keys)] = place

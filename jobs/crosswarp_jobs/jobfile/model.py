@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from crosswarp_jobs.compiles import CompileJob
 from crosswarp_jobs.units import parse_duration, parse_size
 
-KINDS = ("pytest", "command")
+KINDS = ("pytest", "command", "compile")
 MAX_WORKERS = 256
 
 # The design reserves these. Reading past one would give a result that looks as if it had been honoured.
@@ -147,6 +148,9 @@ class Settings(Section):
     cwd: Inside = "."
     pytest: Annotated[list[str], BeforeValidator(_arguments)] = []
     command: Annotated[Filled, BeforeValidator(_script)] = ""
+    compile: CompileJob | None = None
+    cache: Literal["warm", "cold"] = "warm"
+    record_compiles: bool = True
     junit: Annotated[list[Filled], BeforeValidator(_listed)] = []
     workers: Workers | None = None
     recycle_after: Size = 1024**3
@@ -171,6 +175,7 @@ class Layer(Settings):
 
 class Job(Layer):
     name: Name | None = None
+    reference: Filled | None = None
     suites: dict[Name, Layer] = {}
     variants: dict[Name, Layer] = {}
 

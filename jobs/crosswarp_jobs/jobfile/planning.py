@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from crosswarp_jobs.compiles import TARGETS
 from crosswarp_jobs.errors import InputError, suggestion
 from crosswarp_jobs.gpu_types import CPU, TABLE, VENDORS, GpuType, canonical, vendor_of
 from crosswarp_jobs.jobfile import pytest_args
@@ -56,6 +57,14 @@ def plan(loaded: LoadedJob, submission: Submission, farm: FarmTypes) -> list[Lan
                 lanes.append(_lane(suite, variant, gpu_type, levels, outer, submission, farm))
                 if len(lanes) > MAX_LANES:
                     job.document.fail((), f"this job has more than {MAX_LANES} lanes. Split it.")
+    if loaded.job.reference:
+        reference, types = canonical(loaded.job.reference, farm.table), sorted({lane.gpu_type for lane in lanes})
+        if reference not in types and not loaded.narrowed:
+            job.document.fail(
+                ("reference",), f'reference: the job does not run on "{reference}". It has: {", ".join(types)}.'
+            )
+        for lane in lanes:
+            lane.reference = reference
     if submission.args is not None and all(lane.kind != "pytest" for lane in lanes):
         raise InputError(f"Arguments after -- replace pytest's, but {job.document.name} does not run pytest.")
     return lanes
@@ -84,12 +93,19 @@ def _check_names(levels: Sequence[_Level], farm: FarmTypes) -> None:
                 level.document.fail(level.path + place, f'unknown GPU type "{name}".{near} {others}')
 
 
+def check_target(gpu_type: str) -> str | None:
+    if gpu_type in TARGETS:
+        return None
+    return f"Kernels cannot be built for {gpu_type} with no card. The targets are: {', '.join(TARGETS)}."
+
+
 def _gpu_types(levels: Sequence[_Level], farm: FarmTypes) -> list[str]:
     names = next((level.layer.gpus for level in reversed(levels) if level.layer.gpus), None)
+    compiles = "compile" in _merge(level.layer for level in levels)
     if names is None:
-        return sorted(set(farm.had) - {CPU}) or [CPU]
+        return list(TARGETS) if compiles else sorted(set(farm.had) - {CPU}) or [CPU]
     types: list[str] = []
-    possible = [row.name for row in farm.table] if farm.only_a_guess else sorted(farm.had)
+    possible = TARGETS if compiles else [row.name for row in farm.table] if farm.only_a_guess else sorted(farm.had)
     for name in (canonical(name, farm.table) for name in names):
         types += [each for each in possible if vendor_of(each, farm.table) == name] or [name]
     return list(dict.fromkeys(types))
@@ -108,6 +124,8 @@ def _merge(layers: Iterator[Settings]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         given = layer.model_dump(exclude_unset=True, include=set(Settings.model_fields))
+        if given.get("compile", {}) is None:
+            del given["compile"]
         if given.keys() & KINDS:
             merged = {key: value for key, value in merged.items() if key not in KINDS}
         place, before = given.get("source", {}), merged.get("source", {})
@@ -135,6 +153,9 @@ def _lane(
     if kind is None:
         what = f'suite "{suite}"' if suite else "the job"
         owner.document.fail(owner.path, f"{what} has nothing to run on {gpu_type}. Add one of: {', '.join(KINDS)}.")
+    if kind == "compile" and (reason := check_target(gpu_type)):
+        chooser = next((level for level in reversed(levels) if level.layer.gpus), owner)
+        chooser.document.fail((*chooser.path, "gpus"), reason)
     try:
         args = pytest_args.split(settings.pytest if submission.args is None or kind != "pytest" else submission.args)
         workers = parse_workers(args.workers) if args.workers else settings.workers
@@ -149,6 +170,8 @@ def _lane(
     timeout.collect = timeout.collect or min(timeout.setup, max(timeout.test, 120))
     if kind == "command" and (settings.junit or "test" not in timeout.model_fields_set):
         timeout.test = timeout.run
+    if kind == "compile":
+        timeout.test = timeout.compile
     # Suites share one set-up, so a suite's own variables reach it only where the suite changes it anyway.
     shared = _merge(_in_order(without_suite, gpu_type, farm))
     own_setup = any(shared.get(key) != merged.get(key) for key in _PREPARATION_KEYS)
@@ -161,6 +184,9 @@ def _lane(
         as_module=submission.as_module,
         junitxml=args.junitxml,
         command=merged.get("command", ""),
+        compile=settings.compile,
+        cache=settings.cache,
+        record_compiles=settings.record_compiles or kind == "compile",
         workers=workers,
         timeout=timeout,
         preparation=Preparation(

@@ -23,7 +23,7 @@ def check_job(submission: Submission, farm: FarmTypes | None, home: Path) -> tup
     for path in {lane.preparation.source.path for lane in lanes}:
         if path and not Path(path).expanduser().is_dir():
             raise InputError(f"source: {path} is not a folder.")
-    types = dict.fromkeys(lane.gpu_type for lane in lanes)
+    types = dict.fromkeys(lane.gpu_type for lane in lanes if lane.needs_card)
     if farm.only_a_guess:
         known = {CPU, *farm.had, *(row.name for row in farm.table)}
         return lanes, [

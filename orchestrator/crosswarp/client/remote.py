@@ -12,7 +12,7 @@ from crosswarp_jobs.errors import FarmError
 from crosswarp_jobs.farm import CardStatus
 from crosswarp_jobs.jobfile.planning import FarmTypes
 from crosswarp_jobs.results import FailureNotice, LogEntry, RunResult, RunSummary
-from crosswarp_jobs.submission import Submission
+from crosswarp_jobs.submission import Extraction, Submission
 
 T = TypeVar("T")
 
@@ -38,6 +38,9 @@ class Remote:
     def submit(self, submission: Submission) -> RunSummary:
         # The head may have to clone a repository before it can answer.
         return self._call(RunSummary, "POST", "/runs", json=submission.model_dump(), timeout=None)
+
+    def extract(self, run: str, number: int, asked: Extraction) -> RunSummary:
+        return self._call(RunSummary, "POST", f"{_path(run)}/compiles/{number}/extract", json=asked.model_dump())
 
     def runs(self, limit: int) -> list[RunSummary]:
         return self._call(list[RunSummary], "GET", "/runs", params={"limit": limit})

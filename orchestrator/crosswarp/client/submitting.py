@@ -27,7 +27,7 @@ def compose(job: Path | None, words: Sequence[str] | None, **narrowing: object) 
         args = words if words is None or words[:1] != ["pytest"] else words[1:]
         fields = {"job_text": read_text(job), "job_file": str(job), "folder": str(job.absolute().parent), "args": args}
     try:
-        submission = Submission.model_validate({**fields, **narrowing, "user": _user()})
+        submission = Submission.model_validate({**fields, **narrowing, "user": user_name()})
         submission.model_dump_json()
     except ValueError:
         raise InputError("A path or an argument is not valid UTF-8, or --base starts with a dash.") from None
@@ -54,7 +54,7 @@ def _without_a_file(words: list[str]) -> dict[str, object]:
     return {"job_text": text, "job_file": "command line", "folder": str(here), "args": args, "as_module": as_module}
 
 
-def _user() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

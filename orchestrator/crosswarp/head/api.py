@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import Path as PathPart
 from fastapi.responses import FileResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
@@ -15,16 +16,17 @@ from crosswarp.head.coordinator import Coordinator, log
 from crosswarp.head.files import Files, inside
 from crosswarp.head.gate import Gate
 from crosswarp.head.intake import Intake
+from crosswarp.head.replays import extraction, pin_replays
 from crosswarp.store.database import connect
 from crosswarp.store.records import Records
 from crosswarp_agent.configuration import versions
-from crosswarp_agent.lease.execution import MAX_ARTIFACT_BYTES
+from crosswarp_agent.lease.artifacts import MAX_ARTIFACT_BYTES
 from crosswarp_agent.workspace.archive import MAX_SOURCE_BYTES
 from crosswarp_jobs.errors import CrosswarpError, FarmError, InputError, NotFoundError
 from crosswarp_jobs.farm import CardStatus, Registration, Welcome
 from crosswarp_jobs.jobfile.planning import FarmTypes
 from crosswarp_jobs.results import FailureNotice, LogEntry, RunSummary
-from crosswarp_jobs.submission import Submission
+from crosswarp_jobs.submission import Extraction, Submission
 
 T = TypeVar("T")
 
@@ -66,6 +68,12 @@ def _runs(coordinator: Coordinator, intake: Intake) -> APIRouter:
     @routes.post("/runs", status_code=201)
     async def submit(submission: Submission) -> RunSummary:
         admitted = await asyncio.to_thread(intake.admit, submission, coordinator.roster.types())
+        await aside(lambda records: pin_replays(admitted, records))
+        return records.summary(str(coordinator.submit(admitted)))
+
+    @routes.post("/runs/{run}/compiles/{number}/extract", status_code=201)
+    async def extract(run: str, number: Annotated[int, PathPart(ge=1, lt=2**63)], asked: Extraction) -> RunSummary:
+        admitted = extraction(records, run, number, asked, embedded=intake.embedded)
         return records.summary(str(coordinator.submit(admitted)))
 
     @routes.get("/runs")

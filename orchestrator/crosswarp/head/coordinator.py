@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +16,8 @@ from crosswarp.head.roster import Roster
 from crosswarp.head.scheduler import Demand, Grant, Offer, place
 from crosswarp.store.database import transaction
 from crosswarp_jobs.events import EVENT, Ended, Order, Problem, Stop
-from crosswarp_jobs.farm import CardStatus, card_resource
+from crosswarp_jobs.farm import CORES, CardStatus, card_resource
+from crosswarp_jobs.gpu_types import CPU
 from crosswarp_jobs.units import format_duration
 
 _TICK_SECONDS = 0.25
@@ -28,10 +29,15 @@ log = logging.getLogger("crosswarp")
 @dataclass(eq=False)
 class _Active:
     lease: Lease
-    grant: Grant
+    grants: list[Grant]
+    """One card, some cores, or a preparation."""
     remote: Remote
     task: asyncio.Task[None] | None = None
     aborted_at: float | None = None
+
+    @property
+    def grant(self) -> Grant:
+        return self.grants[0]
 
 
 class Coordinator:
@@ -93,10 +99,11 @@ class Coordinator:
     def _refuse_the_impossible(self, lanes: Sequence[Lane]) -> None:
         """A run that names a type which the farm has never had ends at once, before it uses a card."""
         farm = self.roster.types()
-        missing = ", ".join(dict.fromkeys(lane.spec.gpu_type for lane in lanes if lane.spec.gpu_type not in farm.had))
-        for lane in lanes if missing else ():
+        absent = [lane for lane in lanes if lane.spec.needs_card and lane.spec.gpu_type not in farm.had]
+        missing = ", ".join(dict.fromkeys(lane.spec.gpu_type for lane in absent))
+        for lane in lanes if absent else ():
             message = f"This farm has never had a card of type {lane.spec.gpu_type}. {farm.describe()}"
-            if lane.spec.gpu_type in farm.had:
+            if lane not in absent:
                 message = f"Not started, since this farm has never had {missing}. Choose types with --gpu."
             self.ledger.give_up(lane, Problem(message=message, farm=True))
 
@@ -111,10 +118,15 @@ class Coordinator:
             self._review(lane, offers)
         keys = {run.key for run in self.ledger.runs.values()}
         self._prepared = {pair for pair in self._prepared if pair[0].partition("/")[0] in keys}
-        demands = [_demand(lane) for lane in self.ledger.lanes() if lane.dispatch.wants]
         lanes = {lane.id: lane for lane in self.ledger.lanes()}
-        for grant in place(demands, offers, [each.grant for each in self._active.values()], self._prepared):
-            self._grant(lanes[grant.demand.lane], grant)
+        held = [grant for each in self._active.values() for grant in each.grants]
+        demands = [_demand(lane, held) for lane in lanes.values() if lane.dispatch.wants]
+        leases: dict[object, list[Grant]] = defaultdict(list)
+        for grant in place(demands, offers, held, self._prepared):
+            together = grant.card and grant.demand.gpu_type == CORES
+            leases[grant.demand.lane, grant.agent, CORES if together else grant.card].append(grant)
+        for grants in leases.values():
+            self._grant(lanes[grants[0].demand.lane], grants)
         for lane in lanes.values():
             self.ledger.set_state(lane, self._state(lane, offers))
 
@@ -152,18 +164,18 @@ class Coordinator:
         folder = lane.spec.files_read_back()
         others = (each.lease.lane for each in self._active.values() if each.lease.lane.run is lane.run)
         return self.cluster is None or any(
-            (other.spec.gpu_type, other.spec.requires) == (lane.spec.gpu_type, lane.spec.requires)
+            (_needs(other), other.spec.requires) == (_needs(lane), lane.spec.requires)
             or (folder and other.spec.files_read_back() == folder)
             for other in others
         )
 
     def _why_waiting(self, lane: Lane, offers: Sequence[Offer]) -> str:
-        demand, gpu_type = _demand(lane), lane.spec.gpu_type
+        demand, what = _demand(lane, []), f"{lane.spec.gpu_type} card" if lane.spec.needs_card else "core"
         if any(map(demand.accepts, offers)):
-            return f"every {gpu_type} card, or the lane's folder, is in use"
+            return f"every {what} is in use" + (", or the lane's folder is" if demand.folder else "")
         if lane.spec.requires and not any(map(demand.accepts, self.roster.offers(away=True))):
-            return f"no agent with {gpu_type} has " + ", ".join(f"{k}={v}" for k, v in lane.spec.requires.items())
-        return f"every agent with {gpu_type} is away"
+            return f"no agent with a {what} has " + ", ".join(f"{k}={v}" for k, v in lane.spec.requires.items())
+        return f"every agent with a {what} is away"
 
     def _state(self, lane: Lane, offers: Sequence[Offer]) -> str:
         if any(each.grant.card for each in self._leases_of(lane)):
@@ -174,14 +186,21 @@ class Coordinator:
             return "queued"
         return f"waiting: {self._why_waiting(lane, offers)}"
 
-    def _grant(self, lane: Lane, grant: Grant) -> None:
+    def _grant(self, lane: Lane, grants: list[Grant]) -> None:
         assert self.cluster is not None
-        agent = self.roster.agents[grant.agent]
-        card = self.roster.cards()[grant.card][1] if grant.card else None
-        lease = self.ledger.open_lease(lane, agent, grant.card, card)
-        order = Order(lease=lease.id, run_key=lane.run.key, lane=lane.spec, card=card)
-        remote = self.cluster.start(order, agent.node, {card_resource(card): 1} if card else {})
-        self._active[lease.id] = active = _Active(lease, grant, remote)
+        agent, name = self.roster.agents[grants[0].agent], grants[0].card
+        card, cores, resources = None, 0, {}
+        if name and lane.spec.needs_card:
+            card = self.roster.cards()[name][1]
+            resources = {card_resource(card): 1}
+        elif name:
+            # The cpu card's variables hide every GPU, but the card itself stays free.
+            card = next(each for each in agent.cards if each.gpu_type == CPU).model_copy(update={"declared": False})
+            name, cores, resources = f"{agent.name}/{CORES}", len(grants), {CORES: len(grants)}
+        lease = self.ledger.open_lease(lane, agent, name, card, cores)
+        builds = lane.builds if card else []
+        order = Order(lease=lease.id, run_key=lane.run.key, lane=lane.spec, card=card, cores=cores, builds=builds)
+        self._active[lease.id] = active = _Active(lease, grants, self.cluster.start(order, agent.node, resources))
         self._tasks.create_task(self._attend(active))
 
     async def _attend(self, active: _Active) -> None:
@@ -225,10 +244,13 @@ def _sharing(lane: Lane) -> list[Lane]:
     return [other for other in lane.run.lanes if other.workspace == lane.workspace]
 
 
-def _demand(lane: Lane) -> Demand:
-    spec = lane.spec
+def _needs(lane: Lane) -> str:
+    return lane.spec.gpu_type if lane.spec.needs_card else CORES
+
+
+def _demand(lane: Lane, held: Sequence[Grant]) -> Demand:
+    spec, wants = lane.spec, lane.dispatch.wants
+    if not spec.needs_card and isinstance(spec.workers, int):
+        wants = min(wants, spec.workers - sum(grant.demand.lane == lane.id for grant in held if grant.card))
     preparation = f"{lane.run.key}/{lane.workspace}" if spec.preparation.takes_time else None
-    dispatch = lane.dispatch
-    return Demand(
-        lane.id, spec.gpu_type, dispatch.wants, dispatch.divisible, spec.requires, preparation, spec.files_read_back()
-    )
+    return Demand(lane.id, _needs(lane), wants, spec.divisible, spec.requires, preparation, spec.files_read_back())

@@ -61,8 +61,8 @@ class Dispatch:
             return sys.maxsize
         return max(0, -(-(len(self._pending) - self._unheard()) // self._slots))
 
-    def open(self, lease: int) -> None:
-        self._holdings[lease] = _Holding(self._slots)
+    def open(self, lease: int, slots: int | None = None) -> None:
+        self._holdings[lease] = _Holding(slots or self._slots)
 
     def accepts(self, lease: int, event: Event) -> bool:
         """Only the lease that was given a test may speak for it, and only once."""

@@ -8,17 +8,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from crosswarp import metrics
+from crosswarp.head.builds import builds_of
 from crosswarp.head.dispatch import Dispatch, Replies
 from crosswarp.store.database import transaction
 from crosswarp.store.journal import Journal
 from crosswarp.store.records import Records
 from crosswarp.store.state import State
-from crosswarp.triage import classify
+from crosswarp.triage import Diagnosis, classify
 from crosswarp_jobs.cards import Card
-from crosswarp_jobs.events import Event, Finished, Problem
+from crosswarp_jobs.events import Build, Collected, Event, Finished, Problem
 from crosswarp_jobs.farm import Registration
 from crosswarp_jobs.lanes import LaneSpec
-from crosswarp_jobs.results import BAD, Verdict, ran_nothing, run_verdict, with_output
+from crosswarp_jobs.results import BAD, TIMINGS_MISSING, Verdict, ran_nothing, run_verdict, with_output
 
 
 @dataclass(eq=False)
@@ -39,6 +40,7 @@ class Lane:
     state: str
     started_at: float | None
     verdict: Verdict | None
+    builds: list[Build] = field(default_factory=list)
     waiting_since: float = field(default_factory=time.time)
 
     @functools.cached_property
@@ -73,28 +75,31 @@ class Ledger:
         with transaction(self.db):
             self.journal.add_tallies(metrics.of_verdict(run.labels, "runs", None))
             for stored, spec in self.records.lanes(str(run.id)):
-                slots = spec.workers if isinstance(spec.workers, int) else 1
-                dispatch = Dispatch(divisible=spec.kind != "command", slots=slots)
+                slots = spec.workers if isinstance(spec.workers, int) and spec.needs_card else 1
+                dispatch = Dispatch(divisible=spec.divisible, slots=slots)
                 lane = Lane(stored["id"], run, spec, dispatch, stored["state"], stored["started_at"], stored["verdict"])
                 run.lanes.append(lane)
                 self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", None))
                 for lease in self.state.open_leases(lane.id):
                     self.journal.end_lease(lease, "The head stopped while the test ran.")
-                if stored["total"] is not None and lane.verdict is None:
+                if lane.verdict is None and (builds := builds_of(spec, self.records.compiles)):
+                    lane.builds = builds
+                    self.journal.collect(lane.id, Collected(ids=[build.id for build in builds]))
+                if lane.verdict is None and (lane.builds or stored["total"] is not None):
                     failures = sum(count for outcome, count in self.records.counts(lane.id).items() if outcome in BAD)
                     dispatch.resume(self.state.tests(lane.id), failures, stored["max_failures"])
                     dispatch.interruptions.update(self.state.interruptions(lane.id))
                 dispatch.closed |= any(problem["fatal"] for problem in self.records.problems(lane.id))
         return run
 
-    def open_lease(self, lane: Lane, agent: Registration, card_id: str | None, card: Card | None) -> Lease:
+    def open_lease(self, lane: Lane, agent: Registration, card_id: str | None, card: Card | None, cores: int) -> Lease:
         labels = lane.labels(bool(card and card.declared))
         with transaction(self.db):
             number = self.journal.open_lease(lane.id, agent.name, agent.host, card_id, card)
             self.journal.add_tallies(metrics.of_lease(labels) if card else [])
         lane.started_at = lane.started_at or time.time()
         if card:
-            lane.dispatch.open(number)
+            lane.dispatch.open(number, cores)
         return Lease(number, lane, agent, labels)
 
     def commit(self, lease: Lease, events: Sequence[tuple[int, Event]]) -> Replies:
@@ -106,12 +111,7 @@ class Ledger:
         return replies
 
     def _apply(self, lease: Lease, event: Event) -> Replies:
-        diagnosis = None
-        if isinstance(event, Finished) and event.outcome in BAD:
-            log = with_output(event.report, event.output)
-            diagnosis = classify(
-                log, event.signal if event.outcome == "crashed" else None, timed_out=event.outcome == "timeout"
-            )
+        diagnosis = _diagnose(event) if isinstance(event, Finished) and event.outcome in BAD else None
         self.journal.record(lease.lane.id, lease.id, event, diagnosis)
         if not isinstance(event, Problem) or self.journal.add_problem(lease.lane.id, event):
             self.journal.add_tallies(metrics.of_event(lease.labels, event))
@@ -142,6 +142,7 @@ class Ledger:
         not_run = lane.dispatch.undecided
         with transaction(self.db):
             lane.verdict = self._judge(lane)
+            self._note_missing_timings(lane)
             self.journal.end_lane(lane.id, lane.verdict, not_run)
             self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", lane.verdict))
             if not_run:
@@ -180,3 +181,33 @@ class Ledger:
         return (
             f"{empty}{f' The usual reason: {reason[:200]!r}.' if reason else ''} Set allow_empty if that is expected."
         )
+
+    def _note_missing_timings(self, lane: Lane) -> None:
+        cards, said = (
+            self.records.cards_of(lane.id),
+            any(TIMINGS_MISSING in note for note in self.records.notes(lane.id)),
+        )
+        if (
+            said
+            or not (cards and lane.spec.needs_card and self.records.counts(lane.id))
+            or self.records.compiles.any_in(lane.id)
+        ):
+            return
+        why = "no Triton kernel was compiled in a process that could be observed"
+        if not lane.spec.record_compiles:
+            why = "record_compiles is off"
+        elif not any("triton" in card.versions for card in cards):
+            why = "the job's Python has no Triton"
+        elif (lane.spec.env.get("TRITON_INTERPRET") or "0").lower() not in ("0", "false"):
+            why = "Triton's interpreter compiles nothing"
+        self.journal.add_note(lane.id, f"{TIMINGS_MISSING}: {why}.")
+
+
+def _diagnose(event: Finished) -> Diagnosis:
+    crashed, log = event.outcome == "crashed", with_output(event.report, event.output)
+    found = classify(log, event.signal if crashed else None, timed_out=event.outcome == "timeout")
+    if not event.in_compiler:
+        return found
+    # The agent saw the compiler at work, which no log can say as surely.
+    kind = "compiler_crash" if crashed and found.kind in ("segfault", "abort", "error") else found.kind
+    return dataclasses.replace(found, kind=kind, headline=event.report.partition("\n")[0])

@@ -8,7 +8,7 @@ from typing import Literal
 from crosswarp.head.scheduler import Offer
 from crosswarp.store.state import State
 from crosswarp_jobs.cards import Card
-from crosswarp_jobs.farm import CardStatus, Registration
+from crosswarp_jobs.farm import AGENT_LABEL, CORES, CardStatus, Registration
 from crosswarp_jobs.gpu_types import TABLE, GpuType, Vendor
 from crosswarp_jobs.jobfile.planning import FarmTypes
 
@@ -65,9 +65,12 @@ class Roster:
         return found
 
     def offers(self, *, away: bool = False) -> list[Offer]:
+        """Every card, and for compile lanes every core."""
+        cards = [(agent, name, card.gpu_type) for name, (agent, card) in self.cards().items()]
+        cores = [(agent, f"{agent.name}/core-{n}", CORES) for agent in self.agents.values() for n in range(agent.cores)]
         return [
-            Offer(name, agent.agent, card.gpu_type, agent.labels)
-            for name, (agent, card) in self.cards().items()
+            Offer(name, agent.agent, kind, {AGENT_LABEL: agent.name, **agent.labels})
+            for agent, name, kind in cards + cores
             if away or agent.node in self._alive
         ]
 

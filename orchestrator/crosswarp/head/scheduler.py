@@ -9,7 +9,7 @@ PREPARATIONS_PER_AGENT = 4
 
 @dataclass(frozen=True)
 class Offer:
-    """A card of an agent that is present."""
+    """A card, or a core, of an agent that is present."""
 
     card: str
     agent: str

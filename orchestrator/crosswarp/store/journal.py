@@ -6,9 +6,10 @@ import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 
+from crosswarp.store.compiles import Compiles
 from crosswarp.triage import Diagnosis
 from crosswarp_jobs.cards import Card
-from crosswarp_jobs.events import Collected, Event, Finished, Logged, Noted, Observed, Problem, Started
+from crosswarp_jobs.events import Collected, Compiled, Event, Finished, Logged, Noted, Observed, Problem, Started
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.results import Verdict
 from crosswarp_jobs.submission import Submission
@@ -61,7 +62,9 @@ class Journal:
             case Finished():
                 self._finish(lane, lease, event, diagnosis)
             case Collected():
-                self._collect(lane, event)
+                self.collect(lane, event)
+            case Compiled():
+                Compiles(self._db).add(lane, lease, event)
             case Observed():
                 sql = "UPDATE leases SET versions = json_patch(versions, ?), device = coalesce(?, device) WHERE id = ?"
                 self._db.execute(
@@ -79,7 +82,7 @@ class Journal:
         """False for one that the lane has already: every worker meets the same collection error."""
         return bool(self._insert("problems", lane=lane, **problem.model_dump(exclude={"type"})))
 
-    def _collect(self, lane: int, event: Collected) -> None:
+    def collect(self, lane: int, event: Collected) -> None:
         sql = "UPDATE lanes SET total = ?, max_failures = ?, junitxml = ? WHERE id = ? AND total IS NULL"
         if self._db.execute(sql, (len(event.ids), event.max_failures, event.junitxml, lane)).rowcount:
             rows = ((lane, position, name) for position, name in enumerate(event.ids))
@@ -87,9 +90,10 @@ class Journal:
 
     def _finish(self, lane: int, lease: int, event: Finished, diagnosis: Diagnosis | None) -> None:
         ((attempt,),) = self._db.execute(
-            "UPDATE attempts SET outcome = ?, seconds = ?, signal = ?, report = ?, output = ?"
-            " WHERE lease = ? AND position = ? AND outcome IS NULL RETURNING id",
-            (event.outcome, event.seconds, event.signal, event.report, event.output, lease, event.position),
+            "UPDATE attempts SET outcome = :outcome, seconds = :seconds, compile_seconds = :compile_seconds,"
+            " autotune_seconds = :autotune_seconds, signal = :signal, report = :report, output = :output"
+            " WHERE lease = :lease AND position = :position AND outcome IS NULL RETURNING id",
+            {**vars(event), "lease": lease},
         ).fetchall()
         self._db.execute(
             "UPDATE tests SET decided_by = ? WHERE lane = ? AND position = ?", (attempt, lane, event.position)

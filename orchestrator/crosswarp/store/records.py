@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
+from crosswarp.store.compiles import Compiles
 from crosswarp.store.database import transaction
 from crosswarp_jobs.errors import NotFoundError, suggestion
 from crosswarp_jobs.lanes import LaneSpec
@@ -30,6 +31,7 @@ from crosswarp_jobs.results import (
 class Records:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        self.compiles = Compiles(db)
 
     def _rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
         return self._db.execute(sql, values).fetchall()
@@ -64,8 +66,13 @@ class Records:
 
     def result(self, run: str) -> RunResult:
         with transaction(self._db, write=False):
-            tests = [test for lane, spec in self.lanes(run) for test in self._tests(lane["id"], spec)]
-            return RunResult(**dict(self.summary(run)), tests=tests)
+            lanes = self.lanes(run)
+            return RunResult(
+                **dict(self.summary(run)),
+                tests=[test for lane, spec in lanes for test in self._tests(lane["id"], spec)],
+                reference=lanes[0][1].reference,
+                compiles=[each for lane, spec in lanes for each in self.compiles.of_lane(lane["id"], spec)],
+            )
 
     def lanes(self, run: str) -> list[tuple[sqlite3.Row, LaneSpec]]:
         rows = self._rows("SELECT * FROM lanes WHERE run = ? ORDER BY id", self.number(run))
@@ -73,6 +80,9 @@ class Records:
 
     def counts(self, lane: int) -> dict[Outcome, int]:
         return {row["outcome"]: row["count"] for row in self._rows("SELECT * FROM counts WHERE lane = ?", lane)}
+
+    def notes(self, lane: int) -> list[str]:
+        return [note for (note,) in self._rows("SELECT message FROM notes WHERE lane = ? ORDER BY rowid", lane)]
 
     def problems(self, lane: int) -> list[sqlite3.Row]:
         return self._rows("SELECT * FROM problems WHERE lane = ? ORDER BY rowid", lane)
@@ -94,14 +104,13 @@ class Records:
             seconds=_elapsed(row["started_at"], row["finished_at"]),
             total=row["total"] or 0,
             counts=self.counts(row["id"]),
-            cards=self._cards(row["id"]),
+            cards=self.cards_of(row["id"]),
             problems=problems,
-            notes=[
-                note for (note,) in self._rows("SELECT message FROM notes WHERE lane = ? ORDER BY rowid", row["id"])
-            ],
+            compiler_startup_seconds=row["compiler_startup"],
+            notes=self.notes(row["id"]),
         )
 
-    def _cards(self, lane: int) -> list[CardResult]:
+    def cards_of(self, lane: int) -> list[CardResult]:
         sql = "SELECT * FROM leases WHERE lane = ? AND card IS NOT NULL ORDER BY device IS NOT NULL, length(versions)"
         fullest = {row["card"]: row for row in self._rows(sql, lane)}
         return [
@@ -126,6 +135,7 @@ class Records:
             attempts[row["position"]].append(Attempt(**row))
         for row in self._db.execute(
             "SELECT tests.position, name, outcome, seconds, signal, report, kind, signature, message,"
+            " compile_seconds, autotune_seconds,"
             " iif(kind IS NULL, '', output) AS output FROM tests LEFT JOIN attempts ON attempts.id = decided_by"
             " LEFT JOIN failures ON attempt = decided_by WHERE tests.lane = ? ORDER BY tests.position",
             (lane,),
@@ -137,6 +147,8 @@ class Records:
                 lane=spec.id,
                 gpu_type=spec.gpu_type,
                 seconds=row["seconds"] or 0,
+                compile_seconds=row["compile_seconds"] or 0,
+                autotune_seconds=row["autotune_seconds"] or 0,
                 outcome=row["outcome"] or "not_run",
                 declared=any(attempt.declared for attempt in tried),
                 reason=None if failure else row["report"] or None,

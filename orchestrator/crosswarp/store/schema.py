@@ -24,6 +24,7 @@ MIGRATIONS = (
         total INTEGER,
         max_failures INTEGER NOT NULL DEFAULT 0,
         junitxml TEXT,
+        compiler_startup REAL NOT NULL DEFAULT 0,
         started_at REAL,
         finished_at REAL,
         verdict TEXT
@@ -60,6 +61,8 @@ MIGRATIONS = (
         started_at REAL NOT NULL,
         outcome TEXT,
         seconds REAL NOT NULL DEFAULT 0,
+        compile_seconds REAL NOT NULL DEFAULT 0,
+        autotune_seconds REAL NOT NULL DEFAULT 0,
         signal TEXT,
         report TEXT NOT NULL DEFAULT '',
         output TEXT NOT NULL DEFAULT ''
@@ -75,6 +78,17 @@ MIGRATIONS = (
         message TEXT NOT NULL
     );
     CREATE INDEX failures_by_run ON failures (run);
+    CREATE TABLE compiles (
+        run INTEGER NOT NULL REFERENCES runs,
+        number INTEGER NOT NULL,
+        lane INTEGER NOT NULL REFERENCES lanes,
+        lease INTEGER NOT NULL REFERENCES leases,
+        position INTEGER,
+        data TEXT NOT NULL,
+        UNIQUE (run, number)
+    );
+    CREATE INDEX compiles_by_lane ON compiles (lane);
+    CREATE TABLE recipes (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
     CREATE TABLE counts (
         lane INTEGER NOT NULL REFERENCES lanes,
         outcome TEXT NOT NULL,

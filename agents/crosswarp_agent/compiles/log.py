@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import psutil
 from pydantic import BaseModel, Field
 
-from crosswarp_agent.compile_coverage import Coverage
+from crosswarp_agent.compiles.coverage import Coverage
 from crosswarp_jobs.compiles import Compile
 
 Recipe = dict[str, Any]

@@ -1,0 +1,1 @@
+"""What a job's processes compile, seen from outside them."""

@@ -1,0 +1,79 @@
+"""One process tree's compiles: reported to the head, and charged to timeout.compile rather than to the test."""
+
+import dataclasses
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from crosswarp_agent.compiles.environment import recording_env
+from crosswarp_agent.compiles.log import CompileLog, InFlight
+from crosswarp_agent.lease.context import Context
+from crosswarp_agent.processes.commands import Exit, Limit
+from crosswarp_jobs.events import Compiled, Noted
+from crosswarp_jobs.results import TIMINGS_MISSING
+
+_ABANDONED = "The process exited first."
+
+
+@dataclass(frozen=True)
+class Reading:
+    seconds: float
+    compile_seconds: float
+    autotune_seconds: float
+    interrupted: InFlight | None
+
+    @property
+    def times(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("seconds")}
+
+    @property
+    def doing(self) -> str:
+        """A clause for a sentence about a death."""
+        if self.interrupted is None:
+            return ""
+        return f", while compiling {self.interrupted.kernel} (stage {self.interrupted.stage})"
+
+
+class Meter:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._log = CompileLog(context.scratch / f"{uuid.uuid4().hex}.log")
+        self._startup = 0.0
+        recording = recording_env(self._log.path, context.env) if context.lane.record_compiles else {}
+        self.env = context.env | recording
+
+    def start(self, limit: str, *, many_tests: bool = False) -> None:
+        """Where one process runs `many_tests`, timeout.compile is for each compile, and otherwise for their sum."""
+        self._limit, self._compile_limit = self._context.limit(limit), self._context.limit("compile")
+        self._many_tests = many_tests
+        self._before = self._log.clocks()
+
+    def overrun(self) -> Limit | None:
+        compiling = self._log.clocks().compiling - self._before.compiling
+        if dataclasses.replace(self._limit, since=self._limit.since + compiling).passed():
+            return self._limit
+        if self._many_tests:
+            compiling = max((time.monotonic() - each.since for each in self._log.in_flight()), default=0)
+        return self._compile_limit if compiling > self._compile_limit.seconds else None
+
+    def read(self, position: int | None, ended: Exit | None = None) -> Reading:
+        """Report what was compiled since the last reading as the doing of one test. `ended` if the tree is gone."""
+        unfinished = []
+        if ended and (ended.overran or ended.status):
+            unfinished = self._log.close("timeout" if ended.overran else "crashed", f"The process {ended}.")
+        elif ended:
+            # A clean exit may abandon a background compile, which is no failure of the compiler's.
+            self._log.close("crashed", _ABANDONED)
+        compiles = [each for each in self._log.take_compiles() if each.error != _ABANDONED]
+        startup, link = sum(self._log.overheads.values()), self._context.link
+        if compiles or startup > self._startup:
+            recipes = self._log.take_recipes()
+            link.emit(Compiled(position=position, compiles=compiles, recipes=recipes, startup=startup - self._startup))
+            self._startup = startup
+        for notice in self._log.take_notices():
+            link.emit(Noted(message=f"{TIMINGS_MISSING}: {notice}"))
+        seconds, clocks = time.monotonic() - self._limit.since, self._log.clocks()
+        compiling = min(seconds, max(0, clocks.compiling - self._before.compiling))
+        autotuning = min(seconds - compiling, max(0, clocks.autotuning - self._before.autotuning))
+        return Reading(seconds, compiling, autotuning, unfinished[-1] if unfinished else None)

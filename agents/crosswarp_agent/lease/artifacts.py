@@ -1,0 +1,42 @@
+"""Sending a lease's files to the head."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from crosswarp_agent.host import Host
+from crosswarp_agent.http import HeadApi
+from crosswarp_agent.lease.link import Link
+from crosswarp_agent.workspace import listing
+from crosswarp_jobs.errors import CrosswarpError
+from crosswarp_jobs.events import Noted, Order
+from crosswarp_jobs.units import format_size
+
+MAX_ARTIFACT_BYTES = 1024**3
+
+
+@contextlib.contextmanager
+def delivered(order: Order, cwd: Path, host: Host, link: Link, *, only_on_error: bool = False) -> Iterator[None]:
+    """Deliver the matching files that are written meanwhile. Older ones belong to another lane or run."""
+    before = listing.matching(cwd, order.lane.artifacts)
+    wanted = True
+    try:
+        yield
+        wanted = not only_on_error
+    finally:
+        if wanted and order.lane.artifacts:
+            upload(order, cwd, listing.changed(before, listing.matching(cwd, order.lane.artifacts)), host, link)
+
+
+def upload(order: Order, folder: Path, names: Iterable[str], host: Host, link: Link) -> None:
+    with HeadApi(host.head_url, host.token) as head:
+        for name in names:
+            shown = name.encode(errors="replace").decode()
+            try:
+                if not (folder / name).resolve().is_relative_to(folder.resolve()):
+                    raise CrosswarpError("it is a link that leads out of the source")
+                if (folder / name).stat().st_size > MAX_ARTIFACT_BYTES:
+                    raise CrosswarpError(f"it is larger than {format_size(MAX_ARTIFACT_BYTES)}")
+                head.upload(f"/leases/{order.lease}/artifact", folder / name, name=shown)
+            except (CrosswarpError, OSError) as error:
+                link.emit(Noted(message=f"The artifact {shown} was not delivered: {error}"))

@@ -1,0 +1,64 @@
+"""`compiles` and `extract`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crosswarp.cli.options import HeadOption, HomeOption, JsonOption, Place, RunArgument, TokenOption, print_json
+from crosswarp_jobs.errors import InputError, suggestion
+
+
+def compiles(
+    context: typer.Context,
+    run: RunArgument,
+    reference: Annotated[
+        str | None, typer.Option("--reference", metavar="TYPE", help="Compare with this type.")
+    ] = None,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Show where a run's compile time went, and list every compile."""
+    from crosswarp.reports import terminal
+    from crosswarp.reports.compiles.terminal import print_compiles
+    from crosswarp_jobs.gpu_types import canonical
+
+    with Place(context, head, token, home).records() as records:
+        result = records.result(run)
+    if reference:
+        result.reference, types = canonical(reference), sorted({lane.gpu_type for lane in result.lanes})
+        if result.reference not in types:
+            hint = f"{suggestion(reference, types)} It has: {', '.join(types)}."
+            raise InputError(f'--reference: run {result.run} has no "{reference}".{hint}')
+    if as_json:
+        print_json(result.compiles)
+    elif result.compiles:
+        print_compiles(terminal.console(), result, limit=None)
+    else:
+        print(f"Run {result.run} recorded no compiles. `crosswarp show {result.run}` says why.")
+
+
+def extract(
+    context: typer.Context,
+    run: RunArgument,
+    number: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**62, help="From `crosswarp compiles RUN`.")],
+    out: Annotated[Path | None, typer.Option("--out", metavar="DIR", help="[default: compile-RUN-ID]")] = None,
+    timeout: Annotated[
+        str, typer.Option("--timeout", help="When to stop a slow compile and keep the IR so far.")
+    ] = "2m",
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Write a stand-alone script for one compile, with each stage's IR, to attach to a bug report."""
+    from crosswarp.client.extracting import extract_compile
+    from crosswarp_jobs.units import parse_duration
+
+    try:
+        seconds = parse_duration(timeout)
+    except ValueError as error:
+        raise InputError(f"--timeout: {error}") from None
+    place = Place(context, head, token, home)
+    raise typer.Exit(extract_compile(run, number, seconds, place.head, place.token, place.home(), out))

@@ -1,0 +1,59 @@
+"""Runs that are made from an earlier run's compiles: `replay`, and `crosswarp extract`."""
+
+from crosswarp.head.intake import Admitted
+from crosswarp.store.records import Records
+from crosswarp_jobs.compiles import CompileJob
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.farm import AGENT_LABEL
+from crosswarp_jobs.jobfile.planning import check_target
+from crosswarp_jobs.submission import Extraction, Submission
+
+_OTHER_CHOICES = "Replays run {run}. A real {gpu_type} might choose other configurations, and so compile other kernels."
+
+
+def pin_replays(admitted: Admitted, records: Records) -> None:
+    """Fix which run each `replay` means, before `last` comes to mean this one."""
+    checked: dict[str, tuple[str, int]] = {}
+    for lane in admitted.lanes:
+        if lane.compile and (asked := lane.compile.replay):
+            run, impossible = checked[asked] = checked.get(asked) or _check(asked, records)
+            lane.compile = CompileJob(replay=run)
+            lane.notes.append(_OTHER_CHOICES.format(run=run, gpu_type=lane.gpu_type))
+            if impossible:
+                lane.notes.append(
+                    f"{impossible:,} of its compiles cannot be repeated. They show as skipped, with the reason."
+                )
+
+
+def _check(asked: str, records: Records) -> tuple[str, int]:
+    summary = records.summary(asked)
+    if summary.verdict is None:
+        raise InputError(f"replay: run {summary.run} has not ended yet.")
+    if not (compiles := records.compiles.replayable(int(summary.run))):
+        raise InputError(f"replay: run {summary.run} recorded no compiles.")
+    return summary.run, sum(recipe is None for _, recipe in compiles)
+
+
+def extraction(records: Records, run: str, number: int, asked: Extraction, *, embedded: bool) -> Admitted:
+    """One lane that repeats a compile on the agent, and in the environment, where it happened."""
+    summary = records.summary(run)
+    origin, agent = records.compiles.origin(int(summary.run), number)
+    ((compile, recipe),) = records.compiles.replayable(int(summary.run), number)
+    if recipe is None:
+        raise InputError(f"Compile {number} ({compile.kernel}) cannot be repeated. {' '.join(compile.notes)}".strip())
+    if reason := check_target(origin.gpu_type):
+        raise InputError(reason)
+    origin.preparation.source.in_place &= embedded
+    changes = {
+        "kind": "extract",
+        "compile": CompileJob(replay=summary.run),
+        "only_compile": number,
+        "requires": {} if embedded else {AGENT_LABEL: agent},
+        "timeout": origin.timeout.model_copy(update={"compile": asked.seconds}),
+        "junit": [],
+        "artifacts": [],
+        "notes": [],
+        "allow_failure": False,
+    }
+    submission = Submission(job_text="", job_file=f"compile {number} of run {summary.run}", user=asked.user)
+    return Admitted("extract", True, submission, [origin.model_copy(update=changes)])
