@@ -21,7 +21,7 @@ def test_every_format_gives_the_answer(run, form):
     text = run.show(form)
     assert "4.9x over 3 shared" in text
     assert "on a770: 6.0x rtx4090; 75% in the native stage" in text
-    assert "12.0x" in text
+    assert "up 12.0x" in text
     assert ("[id 5]" if form == "terminal" else "crosswarp extract 7 5") in text
     assert "ocloc 26.27" in text
     assert "a770 2.5s" in text
@@ -58,6 +58,12 @@ def test_there_is_no_command_for_a_compile_with_no_recipe(run, form):
     assert "crosswarp extract" not in run.show(form)
 
 
+def test_builds_with_no_card_say_so(run, form):
+    sweep(run)
+    run.lane("a770", kind="compile")
+    assert "Built with no card, and not run: a770." in run.show(form)
+
+
 def test_declared_cards_are_labelled(run, form):
     run.compile("a770", 1, declared=True)
     assert "on a770 (declared): 1s" in run.show(form)
@@ -83,7 +89,9 @@ def test_with_no_compiles_the_reason_is_the_first_note(run, form):
 def test_slow_tests_are_split_and_listed_once(run):
     run.compile("a770", 6)
     run.test("a770", "test_slow", 10, compile_seconds=6, autotune_seconds=1)
+    run.test("pvc", "test_unobserved", 20)
     text = run.show("markdown")
+    assert "test_unobserved" not in text
     assert "| `test_slow` | a770 | 10s | 6s | 1s | 3s |" in text
     assert text.count("test_slow") == 1
 

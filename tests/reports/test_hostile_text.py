@@ -67,7 +67,7 @@ def test_no_control_character_gets_through(run, form, text):
 
 @pytest.mark.parametrize("form", ["terminal", "listing"])
 def test_a_terminal_reads_no_markup(run, form):
-    assert f"{HOSTILE[2]}3 on rtx4090, a770: failed" in fill(run, HOSTILE[2]).show(form)
+    assert f"on rtx4090, a770: failed in the {HOSTILE[2]} stage" in fill(run, HOSTILE[2]).show(form)
 
 
 @pytest.mark.parametrize("text", HOSTILE)

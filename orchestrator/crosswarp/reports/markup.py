@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from crosswarp.reports.digest import one_line
 
-_HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,;%()/+-]|(?<=\d)\.(?=\d)|:(?= )|(?<=[a-z])_(?=[a-z]))*")
+_HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,;%()/+'-]|(?<=\d)\.(?=\d)|[.:](?= |$)|(?<=[a-z])_(?=[a-z]))*")
 
 
 def code(text: str, width: int = 200) -> str:

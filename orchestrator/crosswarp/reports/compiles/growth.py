@@ -48,8 +48,9 @@ class Growth:
 
 
 def growths_of(kernels: Iterable[Kernel], columns: Sequence[Column]) -> list[Growth]:
-    """One for each setting that was swept, those that cost most first."""
-    return sorted((growth for kernel in kernels for growth in _sweeps(kernel, columns)), key=lambda each: -each.spread)
+    """One for each setting that was swept, those that several columns have first, and then those that cost most."""
+    found = [growth for kernel in kernels for growth in _sweeps(kernel, columns)]
+    return sorted(found, key=lambda each: (len(each.series) == 1, -each.spread))
 
 
 def _sweeps(kernel: Kernel, columns: Sequence[Column]) -> Iterator[Growth]:

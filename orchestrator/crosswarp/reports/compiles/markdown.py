@@ -24,7 +24,7 @@ def blocks(analysis: Analysis) -> Iterator[str]:
     if analysis.stages:
         yield f"Stages: {code(bars.stage_legend(analysis.stages), 400)}"
     if partial := [each for each in analysis.caveats if each.partial]:
-        yield bullets([code(wording.caveat(each), 600) for each in partial[:_NOTES]], _NOTES, len(partial))
+        yield bullets([plain(wording.caveat(each), 600) for each in partial[:_NOTES]], _NOTES, len(partial))
     if analysis.findings:
         yield "#### Findings"
         found = analysis.findings[:_FINDINGS]
@@ -32,7 +32,7 @@ def blocks(analysis: Analysis) -> Iterator[str]:
     yield from _gaps(analysis)
     if analysis.rows:
         yield f"#### Costliest compiles{_of(len(analysis.rows))}"
-        yield _table(tables.side_by_side(analysis, _ROWS))
+        yield _table(tables.side_by_side(analysis, _ROWS, 10))
     if analysis.names_say_more:
         yield f"#### By kernel{_of(len(analysis.kernel_totals))}"
         yield _table(tables.by_kernel(analysis, _ROWS))
@@ -48,7 +48,7 @@ def blocks(analysis: Analysis) -> Iterator[str]:
     facts = [*wording.remarks(analysis), *wording.compilers(analysis)]
     if facts or notes:
         yield "#### Compilers and notes"
-        shown = [code(each, 400) for each in [*facts, *notes[:_NOTES]]]
+        shown = [plain(each, 400) for each in [*facts, *notes[:_NOTES]]]
         yield bullets(shown, len(shown), len(facts) + len(notes))
 
 

@@ -37,8 +37,12 @@ def by_lane(result: RunResult) -> list[Spent]:
 
 
 def slowest(result: RunResult, count: int) -> list[Spent]:
+    """Only in the lanes that `by_lane` has, for the same reason."""
+    tests = digest.real_tests(result)
+    observed = {test.lane for test in tests if test.compile_seconds or test.autotune_seconds}
     names = {lane.id: digest.lane_name(lane) for lane in result.lanes}
-    return [_spent(names[test.lane], test.id, [test]) for test in digest.slowest(result, count)]
+    slow = [test for test in digest.slowest(result, len(tests)) if test.lane in observed]
+    return [_spent(names[test.lane], test.id, [test]) for test in slow[:count]]
 
 
 def _spent(lane: str, name: str | None, tests: Sequence[TestResult]) -> Spent:

@@ -7,7 +7,7 @@ from crosswarp.reports.compiles import wording
 from crosswarp.reports.compiles.growth import Growth, Series
 
 WIDTH, HEIGHT = 560, 250
-LEFT, RIGHT, TOP, BOTTOM = 52, 370, 14, 206
+LEFT, RIGHT, TOP, BOTTOM = 52, 350, 14, 206
 _INSET, _LABEL_HEIGHT, _MOST_TICKS = 16, 15, 8
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from crosswarp.reports.compiles import bars, wording
 from crosswarp.reports.compiles.analysis import Analysis
+from crosswarp.reports.compiles.columns import is_timed
 from crosswarp.reports.compiles.growth import Growth
 from crosswarp.reports.compiles.phases import PHASES, Spent
 
@@ -12,14 +13,18 @@ Table = tuple[list[str], list[list[str]]]
 _MOST_VALUES = 8
 
 
-def side_by_side(analysis: Analysis, limit: int | None) -> Table:
-    rows = [
-        [
-            analysis.label(row.first),
-            *(wording.cell(analysis, column, each) for column, each in zip(analysis.columns, row.cells, strict=True)),
-        ]
-        for row in analysis.rows[:limit]
-    ]
+def side_by_side(analysis: Analysis, limit: int, bar: int = 0) -> Table:
+    """With bars at most `bar` long, all to one scale."""
+    shown = analysis.rows[:limit]
+    longest = max((each.seconds for row in shown for each in row.cells if each and is_timed(each)), default=0)
+    rows = [[analysis.label(row.first)] for row in shown]
+    for at, column in enumerate(analysis.columns):
+        cells = [row.cells[at] for row in shown]
+        texts = [wording.cell(analysis, column, each) for each in cells]
+        width = max(map(len, texts), default=0)
+        for row, each, text in zip(rows, cells, texts, strict=True):
+            drawn = bars.stage_bar(analysis.split(each), longest, bar) if each and bar else ""
+            row.append(f"{text:{width}} {drawn}".rstrip())
     return ["compile", *(column.name for column in analysis.columns)], rows
 
 
@@ -33,10 +38,10 @@ def growth(each: Growth) -> Table:
     last, steps = len(each.values) - 1, min(len(each.values), _MOST_VALUES) - 1
     shown = [round(step * last / steps) for step in range(steps + 1)]
     rows = [
-        [series.column.name, *(wording.timing(series.cells[at]) for at in shown), wording.times(series.factor)]
+        [series.column.name, *(wording.timing(series.cells[at]) for at in shown), wording.change(series.factor)]
         for series in each.series
     ]
-    return [each.setting, *(each.values[at] for at in shown), "last/first"], rows
+    return [each.setting, *(each.values[at] for at in shown), "first to last"], rows
 
 
 def time_spent(spent: Sequence[Spent], width: int) -> Table:

@@ -1,7 +1,7 @@
 """Compile times for a terminal: a short form for the end of a run, and a long one to ask for."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
@@ -28,12 +28,12 @@ def print_summary(out: Console, result: RunResult) -> None:
     ending = _dim(f"More: crosswarp compiles {result.run}{ids.format(result.run)}.")
     failures = _breakages(analysis, 3, WIDTH)
     totals = _totals(analysis)
-    partial = [line for each in analysis.caveats[:2] if each.partial for line in _wrapped(wording.caveat(each))]
+    partial = [_wrapped(wording.caveat(each), "yellow") for each in analysis.caveats[:2] if each.partial]
     lanes = _table(tables.time_spent(analysis.lane_times, 20)) if analysis.lane_times else []
     by_name = len(analysis.columns) == 1 or not any(gap.count for gap in analysis.gaps.values())
     costliest = tables.by_kernel if by_name and len(analysis.kernels) > 1 else tables.side_by_side
     notes = [wording.caveat(each) for each in analysis.caveats if not each.partial][:2]
-    # Each with the fewest lines that it can be cut to.
+    # Each with the fewest entries that it can be cut to.
     sections = [
         (failures, len(failures)),
         ([*totals, *partial], len(totals) + len(partial)),
@@ -41,17 +41,18 @@ def print_summary(out: Console, result: RunResult) -> None:
         ([*_gaps(analysis), *(_growth_line(each) for each in analysis.growths[:2])], 2),
         (_findings(analysis, 4, WIDTH), 2),
         (lanes, 3),
-        ([*map(_dim, [*wording.remarks(analysis), *notes, *wording.compilers(analysis)])], 2),
+        ([_wrapped(each, "dim") for each in [*wording.remarks(analysis), *wording.compilers(analysis), *notes]], 2),
     ]
     sections = [(lines, least) for lines, least in sections if lines]
-    while sum(len(lines) + 1 for lines, _ in sections) >= HEIGHT:
+    while sum(1 + sum(len(line.split()) for line in lines) for lines, _ in sections) >= HEIGHT:
         lines, least = max(sections, key=lambda section: len(section[0]) - section[1])
         if len(lines) <= least:
             break
         lines.pop()
-    for line in [*(line for lines, _ in sections for line in [Text(), *lines]), ending]:
-        line.truncate(WIDTH, overflow="ellipsis")
-        out.print(line)
+    for entry in [*(line for lines, _ in sections for line in [Text(), *lines]), ending]:
+        for line in entry.split():
+            line.truncate(WIDTH, overflow="ellipsis")
+            out.print(line)
 
 
 def print_compiles(console: Console, result: RunResult, *, limit: int | None) -> None:
@@ -80,7 +81,7 @@ def _long_form(analysis: Analysis, limit: int | None) -> Iterator[list[Text]]:
             header = ["of the gap", "ratio", "compiles", "kernel"]
             yield [Text(one_line(wording.gap_summary(gap), 400), "bold"), *aligned(header, rows)]
     if len(analysis.columns) > 1:
-        yield _table(tables.side_by_side(analysis, top)) + _more(len(analysis.rows) - top, "compile")
+        yield _table(tables.side_by_side(analysis, top, 12)) + _more(len(analysis.rows) - top, "compile")
     if analysis.names_say_more:
         yield _table(tables.by_kernel(analysis, limit)) + _more(
             len(analysis.kernel_totals[limit:]) if limit else 0, "kernel"
@@ -138,7 +139,7 @@ def _gaps(analysis: Analysis) -> list[Text]:
 
 def _growth_line(growth: Growth) -> Text:
     grown = sorted((each for each in growth.series if each.factor), key=lambda each: -(each.factor or 0))
-    factors = ", ".join(f"{wording.times(each.factor)} on {wording.series_name(each)}" for each in grown)
+    factors = ", ".join(f"{wording.change(each.factor)} on {wording.series_name(each)}" for each in grown)
     sweep = f"{growth.kernel}, {growth.setting} from {growth.values[0]} to {growth.values[-1]}"
     return Text(one_line(f"{sweep}: {factors or 'no GPU type has a time for both'}", 400))
 
@@ -200,8 +201,8 @@ def _bar(split: Split, longest: float, width: int) -> Text:
     return Text.assemble(*((run, _STAGE_STYLES[stage.slot]) for stage, run in bars.stage_runs(split, longest, width)))
 
 
-def _wrapped(text: str) -> Sequence[Text]:
-    return [Text(line, "yellow") for line in textwrap.wrap(one_line(text, 340), WIDTH, subsequent_indent="    ")]
+def _wrapped(text: str, style: str) -> Text:
+    return Text(textwrap.fill(one_line(text, 340), WIDTH, subsequent_indent="    "), style)
 
 
 def _dim(text: str) -> Text:

@@ -23,6 +23,14 @@ def times(ratio: float | None) -> str:
     return f"{ratio:,.0f}x" if ratio >= 99.95 else f"{ratio:.1f}x" if ratio >= 0.995 else f"{ratio:.2g}x"
 
 
+def change(factor: float | None) -> str:
+    """Growth, worded so that it is not taken for a ratio to the reference."""
+    if factor is None:
+        return ""
+    size = times(max(factor, 1 / factor))
+    return "level" if size == times(1) else f"{'up' if factor > 1 else 'down'} {size}"
+
+
 def duration(seconds: float) -> str:
     return "<0.01s" if 0 < seconds < 0.005 else format_duration(seconds)
 
@@ -136,10 +144,13 @@ def caveat(each: Caveat) -> str:
 
 
 def remarks(analysis: Analysis) -> list[str]:
-    """A reference that could not be used, and time that belongs to no kernel."""
+    """A reference that could not be used, times that no card gave, and time that belongs to no kernel."""
     found, wanted = [], analysis.result.reference
     if wanted and (stand_ins := [column.name for column in analysis.references if column.gpu_type != wanted]):
         found.append(f"The reference, {wanted}, has no whole compile here, so ratios are to {', '.join(stand_ins)}.")
+    built = [column.name for column in analysis.columns if any(lane.kind == "compile" for lane in column.lanes)]
+    if built:
+        found.append(f"Built with no card, and not run: {', '.join(built)}.")
     lanes = [lane for lane in analysis.result.lanes if lane.compiler_startup_seconds]
     if spent := ", ".join(f"{digest.lane_name(lane)} {duration(lane.compiler_startup_seconds)}" for lane in lanes):
         found.append(f"Compiler start-up, in no kernel's time: {spent}.")
