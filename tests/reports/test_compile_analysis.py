@@ -119,6 +119,13 @@ def test_growth_holds_the_other_settings_equal_and_orders_numbers(run):
     assert found == [("TILE", "num_warps=8", ["32", "64", "128"], 4), ("num_warps", "TILE=128", ["4", "8"], 2)]
 
 
+def test_growth_ends_at_the_last_value_that_has_a_time(run):
+    for tile, outcome in ((1, "passed"), (2, "passed"), (3, "failed")):
+        run.compile("a770", tile, constants={"TILE": tile}, outcome=outcome)
+    [growth] = Analysis(run.result).growths
+    assert (growth.values, growth.series[0].factor) == (["1", "2"], 2)
+
+
 def test_settings_that_only_change_together_show_no_growth(run):
     for size in (1, 2):
         run.compile("a770", size, constants={"M": size, "N": size})

@@ -63,7 +63,8 @@ def _sweeps(kernel: Kernel, columns: Sequence[Column]) -> Iterator[Growth]:
             continue
         slices: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
         for key, values in kernel.values.items():
-            slices[values[:at] + values[at + 1 :]][values[at]] = key
+            if timed[key]:
+                slices[values[:at] + values[at + 1 :]][values[at]] = key
         # Of the ways to hold the rest equal, the fullest, and of those the costliest.
         ranked = sorted(
             (keys for keys in slices.values() if len(keys) > 1),
