@@ -3,46 +3,32 @@
 import importlib.metadata
 import os
 import platform
-import re
 import secrets
 import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import ValidationError
 
 from crosswarp_agent.discovery import declare, discover
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.farm import Registration
-from crosswarp_jobs.gpu_types import CPU, TABLE, VENDORS, GpuType, Vendor, canonical
+from crosswarp_jobs.gpu_types import TABLE, GpuType, Vendor
 from crosswarp_jobs.jobfile.document import parse, read_text
 from crosswarp_jobs.jobfile.model import Name, Section
 from crosswarp_jobs.jobfile.validation import validate
 
 
-def _pci_id(text: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{4}:[0-9a-f]{4}", text.lower()):
-        raise ValueError(f'"{text}" is not a PCI id. Write it as `lspci -nn` does, such as 8086:56a1.')
-    return text.lower()
-
-
-def _type_name(text: str) -> str:
-    if canonical(text, ()) in ("", CPU, *VENDORS):
-        raise ValueError(f'"{text}" cannot name a GPU type. Use the card\'s model, such as a750.')
-    return text
-
-
 class _LabType(Section):
     vendor: Vendor
-    pci_ids: list[Annotated[str, AfterValidator(_pci_id)]] = []
+    pci_ids: list[str] = []
     aliases: list[str] = []
 
 
 class _AgentFile(Section):
     name: Name | None = None
     labels: dict[str, str] = {}
-    gpu_types: dict[Annotated[Name, AfterValidator(_type_name)], _LabType] = {}
+    gpu_types: dict[str, _LabType] = {}
 
 
 def versions() -> dict[str, str]:
@@ -62,17 +48,7 @@ def describe_agent(
     name: str | None = None,
 ) -> tuple[Registration, list[str]]:
     """This host as the head should know it, and warnings about cards that cannot be used."""
-    path = home / "agent.yaml"
-    file = validate(_AgentFile, parse(read_text(path), str(path))) if path.exists() else _AgentFile()
-    own = [
-        GpuType(
-            name=canonical(key, ()),
-            vendor=row.vendor,
-            pci_ids=tuple(row.pci_ids),
-            aliases=tuple(canonical(alias, ()) for alias in row.aliases),
-        )
-        for key, row in file.gpu_types.items()
-    ]
+    file, own = _read(home / "agent.yaml")
     if declared:
         cards, warnings = declare(declared, [*own, *TABLE], env), []
     else:
@@ -90,6 +66,17 @@ def describe_agent(
         versions=versions(),
     )
     return registration, warnings
+
+
+def _read(path: Path) -> tuple[_AgentFile, list[GpuType]]:
+    document = parse(read_text(path) if path.exists() else "", str(path))
+    file, types = validate(_AgentFile, document), []
+    for name, row in file.gpu_types.items():
+        try:
+            types.append(GpuType(name=name, **row.model_dump()))
+        except ValidationError as error:
+            document.fail(("gpu_types", name), f"{error.errors()[0]['ctx']['error']}.")
+    return file, types
 
 
 def _label(text: str) -> tuple[str, str]:

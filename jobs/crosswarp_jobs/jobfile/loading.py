@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from crosswarp_jobs.errors import InputError, suggestion
-from crosswarp_jobs.jobfile.document import Document, has_types, parse
+from crosswarp_jobs.jobfile.document import Document, KeyPath, has_types, parse
 from crosswarp_jobs.jobfile.model import KINDS, Job, Layer, reserved_key
 from crosswarp_jobs.jobfile.validation import validate
 from crosswarp_jobs.submission import Submission
@@ -71,23 +71,32 @@ def _assign(assignment: str, document: Document, changes: Document) -> None:
 
 
 def _put(document: Document, keys: Sequence[str], value: Any, place: str) -> None:
-    here = document.data
+    here: Any = document.data
+    path: KeyPath = ()
     for depth, key in enumerate(keys, 1):
+        path = (*path, step := _step(here, key, place))
         if key in KINDS and not {"env", "requires", "timeout"} & set(keys):
             for other in set(KINDS) - {key}:
                 here.pop(other, None)
-        if depth == len(keys):
-            break
-        if here.get(key) is None:
-            here[key] = {}
-            document.places[tuple(keys[:depth])] = place
-        here = here[key]
-        if not isinstance(here, dict):
-            raise InputError(f"{place}: {key} is not a mapping, so it has no keys. Set all of it.")
-    if isinstance(value, dict) and isinstance(here.get(keys[-1]), dict):
-        for name, inner in value.items():
-            _put(document, [*keys, name], inner, place)
-        return
-    here[keys[-1]] = value
-    document.places = {path: at for path, at in document.places.items() if path[: len(keys)] != tuple(keys)}
-    document.places[tuple(keys)] = place
+        present = here[step] if isinstance(step, int) else here.get(step)
+        if depth < len(keys):
+            if present is None:
+                here[step], document.places[path] = {}, place
+            here = here[step]
+        elif isinstance(value, dict) and isinstance(present, dict):
+            for name, inner in value.items():
+                _put(document, [*keys, name], inner, place)
+        else:
+            here[step] = value
+            document.places = {old: at for old, at in document.places.items() if old[: len(path)] != path}
+            document.places[path] = place
+
+
+def _step(container: object, key: str, place: str) -> str | int:
+    if isinstance(container, dict):
+        return key
+    if not isinstance(container, list):
+        raise InputError(f'{place}: "{key}" is inside a value that has no keys. Set all of that value.')
+    if key not in map(str, range(len(container))):
+        raise InputError(f'{place}: "{key}" is not a place in a list of {len(container)}. Count from 0.')
+    return int(key)

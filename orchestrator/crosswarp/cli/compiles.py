@@ -34,10 +34,8 @@ def compiles(
             raise InputError(f'--reference: run {result.run} has no "{reference}".{hint}')
     if as_json:
         print_json(result.compiles)
-    elif result.compiles:
-        print_compiles(terminal.console(), result, limit=None)
     else:
-        print(f"Run {result.run} recorded no compiles. `crosswarp show {result.run}` says why.")
+        print_compiles(terminal.console(), result, limit=None)
 
 
 def extract(

@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import settings
+
+from harness import Farm, User
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def user(tmp_path_factory):
+    """Has no head, so each run is embedded."""
+    user = User(tmp_path_factory.mktemp("user"))
+    yield user
+    user.close()
+
+
+@pytest.fixture(scope="session")
+def farm(tmp_path_factory):
+    farm = Farm(tmp_path_factory.mktemp("farm"))
+    try:
+        farm.intel = farm.agent("intel", "--declare", "a770=2", "--label", "driver=lts")
+        farm.nvidia = farm.agent("nvidia", "--declare", "RTX 4090=1")
+        yield farm
+    finally:
+        farm.close()
+
+
+@pytest.fixture
+def client(farm, tmp_path_factory):
+    """A user of the shared farm."""
+    user = farm.user(tmp_path_factory.mktemp("client"))
+    yield user
+    user.close()
+
+
+@pytest.fixture
+def own_farm(tmp_path_factory):
+    """A head with no agents, for tests that break things."""
+    farm = Farm(tmp_path_factory.mktemp("farm"))
+    yield farm
+    farm.close()
+
+
+@pytest.fixture
+def project(tmp_path_factory):
+    return tmp_path_factory.mktemp("project")

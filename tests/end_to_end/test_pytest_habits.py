@@ -1,0 +1,120 @@
+"""A suite and its flags mean what they mean to pytest."""
+
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import write
+
+ONE_CARD = ("--gpu", "rtx4090", "--")
+FOUR = "def test_a(): pass\ndef test_b(): assert False\ndef test_c(): assert False\ndef test_d(): pass\n"
+MEETING = """
+    import os, pathlib, time
+    import pytest
+
+    @pytest.mark.parametrize("seat", range({count}))
+    def test_meet(seat):
+        room = pathlib.Path({room!r})
+        (room / f"{{os.getpid()}} {{os.environ['ZE_AFFINITY_MASK']}}").touch()
+        while len(os.listdir(room)) < {count}:
+            time.sleep(0.01)
+    """
+
+
+def meeting(project, room, count):
+    """Tests that can pass only if they all run at once."""
+    room.mkdir()
+    return write(project, {"test_meet.py": MEETING.format(room=str(room), count=count)})
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "outcomes"),
+    [
+        (["-xq"], {}, ["passed", "failed", "not_run", "not_run"]),
+        (["--maxfail=2"], {}, ["passed", "failed", "failed", "not_run"]),
+        ([], {"PYTEST_ADDOPTS": "-x"}, ["passed", "failed", "not_run", "not_run"]),
+        (["-k", "not test_b and not test_d", "-s", "--tb=no"], {}, ["passed", "failed"]),
+    ],
+)
+def test_selection_and_stopping(client, project, args, env, outcomes):
+    settings = [word for name, value in env.items() for word in ("--set", f"env.{name}={value}")]
+    done = client.run(*settings, *ONE_CARD, "pytest", *args, cwd=write(project, {"test_a.py": FOUR})).expect(1)
+
+    assert list(done.outcomes().values()) == outcomes
+    assert done.lanes["rtx4090"]["error"] is None
+
+
+def test_tests_spread_over_all_matching_cards_and_workers(client, project):
+    room = client.folder / "room"
+    args = ("--gpu", "intel", "--set", "timeout.test=60", "--", "pytest", "-n", "2", "--dist", "load")
+    done = client.run(*args, cwd=meeting(project, room, 4)).expect(0)
+
+    assert sorted(path.name.split()[1] for path in room.iterdir()) == ["0", "0", "1", "1"]
+    assert {test["attempts"][0]["card"] for test in done.result["tests"]} == {"intel/a770-0", "intel/a770-1"}
+
+
+def test_workers_and_junitxml_from_the_ini_file(client, project):
+    write(project, {"pytest.ini": "[pytest]\naddopts = -p xdist -n 2 --junitxml=reports/all.xml"})
+    done = client.run("--set", "timeout.test=60", *ONE_CARD, "pytest", cwd=meeting(project, client.folder / "room", 2))
+
+    assert len({test["attempts"][0]["worker"] for test in done.expect(0).result["tests"]}) == 2
+    assert ElementTree.parse(project / "reports/all.xml").getroot().get("tests") == "2"
+
+
+def test_junitxml_gets_the_merged_file_under_pytests_names(client, project):
+    suite = "import os\nclass TestK:\n    def test_a(self): os.abort()\n    def test_b(self): pass"
+    write(project, {"tests/test_a.py": suite})
+    client.run(*ONE_CARD, "pytest", "--junitxml", "merged.xml", project / "tests", cwd=project).expect(1)
+
+    cases = ElementTree.parse(project / "merged.xml").iter("testcase")
+    assert [(case.get("classname"), case.get("name"), len(case)) for case in cases] == [
+        ("tests.test_a.TestK", "test_a", 1),
+        ("tests.test_a.TestK", "test_b", 0),
+    ]
+
+
+def test_conftest_flags_and_wide_fixtures_work_in_one_long_lived_worker(client, project):
+    conftest = """
+        import pytest
+        made = []
+        def pytest_addoption(parser):
+            parser.addoption("--device")
+        @pytest.fixture(scope="session")
+        def device(request):
+            made.append(1)
+            return request.config.getoption("--device"), len(made)
+        """
+    suite = """
+        import pytest
+        @pytest.mark.parametrize("n", range(500))
+        def test_a(device, n):
+            assert device == ("xpu", 1)
+        """
+    write(project, {"conftest.py": conftest, "test_a.py": suite})
+    done = client.run(*ONE_CARD, "pytest", "--device", "xpu", cwd=project).expect(0)
+
+    assert len(done.tests()) == 500
+    assert len({test["attempts"][0]["worker"] for test in done.result["tests"]}) == 1
+
+
+def test_the_callers_interpreter_needs_only_pytest(user, project):
+    hers = user.folder / "hers"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", hers], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", hers / "bin/python", "install", "-q", "pytest<8"], check=True
+    )
+    suite = f"""
+        import importlib.util, os, sys
+        def test_hers():
+            assert sys.prefix == {str(hers)!r}
+            assert os.getcwd() == {str(project)!r}
+            assert [name for name in ("ray", "crosswarp", "pydantic") if importlib.util.find_spec(name)] == []
+        def test_crash():
+            os.abort()
+        """
+    done = user.run("--", "pytest", cwd=write(project, {"test_a.py": suite}), PATH=f"{hers}/bin:{user.env['PATH']}")
+
+    assert done.outcomes() == {"test_hers": "passed", "test_crash": "crashed"}
+    assert done.lanes["cpu"]["notes"] == ["Compile timings are missing: the job's Python has no Triton."]

@@ -1,0 +1,93 @@
+"""Events are counted once, and a database is opened only at a version that is understood."""
+
+import sqlite3
+
+import pytest
+
+from crosswarp.head.ledger import Ledger
+from crosswarp.store.database import FILE_NAME, connect
+from crosswarp_agent.lease.link import Link
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.events import Collected, Ended, Finished, Noted, Started, Wanted
+from crosswarp_jobs.farm import Registration
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.jobfile.planning import FarmTypes, plan
+from crosswarp_jobs.submission import Submission
+from harness import FIXTURES
+
+AGENT = Registration(agent="a" * 8, node="b" * 8, name="x", host="x", cores=1, cards=[], versions={})
+START = [Collected(ids=["t"]), Wanted(slot=0, slots=1, busy=False), Started(position=0, worker="w")]
+PASSED = Finished(position=0, outcome="passed", seconds=1)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    ledger, submission = Ledger(connect(tmp_path)), Submission(job_text="pytest: x")
+    ledger.journal.add_run("job", False, "me", submission, plan(load(submission), submission, FarmTypes(had=["cpu"])))
+    ledger.load(ledger.state.unfinished_runs()[0])
+    return ledger
+
+
+def lease_of(ledger):
+    return ledger.open_lease(next(ledger.lanes()), AGENT, "x/cpu", Card(slot="cpu", gpu_type="cpu"), 0)
+
+
+def test_an_event_is_sent_until_it_is_acknowledged():
+    link = Link()
+    link.emit(Noted(message="one"))
+    link.emit(Ended())
+
+    assert [[number for number, _ in link.events_after(seen, 0)] for seen in (0, 0, 1, 2)] == [[1, 2], [1, 2], [2], []]
+
+
+def test_repeated_events_count_once(ledger):
+    lease, events = lease_of(ledger), list(enumerate([*START, PASSED], 1))
+    for batch in (events[2:], events[:3], events, events):
+        ledger.commit(lease, batch)
+
+    (test,) = ledger.records.result("1").tests
+    assert (test.outcome, len(test.attempts)) == ("passed", 1)
+    assert ledger.records.summary("1").lanes[0].counts == {"passed": 1}
+
+
+def test_a_late_result_from_an_ended_lease_is_refused(ledger):
+    ledger.commit(lease := lease_of(ledger), list(enumerate(START, 1)))
+    ledger.end_lease(lease, lost=True)
+    ledger.commit(lease, [(4, PASSED)])
+
+    assert ledger.records.result("1").tests[0].outcome == "not_run"
+
+
+def test_a_test_that_keeps_taking_its_agent_down_is_reported(ledger):
+    while next(ledger.lanes()).dispatch.has_work:
+        ledger.commit(lease := lease_of(ledger), list(enumerate(START, 1)))
+        ledger.end_lease(lease, lost=True)
+
+    (test,) = ledger.records.result("1").tests
+    assert [attempt.outcome for attempt in test.attempts] == ["not_run", "not_run", "crashed"]
+
+
+def test_a_newer_or_damaged_database_is_refused_untouched(user):
+    user.call("runs").expect(0)
+    path = user.home / FILE_NAME
+    with sqlite3.connect(path) as db:
+        db.execute("PRAGMA user_version = 99")
+    db.close()
+    assert "newer Crosswarp" in user.call("runs").expect(2).stderr
+
+    path.write_bytes(b"not a database" * 100)
+    assert "cannot be opened" in user.call("runs").expect(2).stderr
+    assert path.read_bytes() == b"not a database" * 100
+
+
+@pytest.mark.parametrize("dump", sorted((FIXTURES / "databases").glob("*.sql")), ids=lambda path: path.stem)
+def test_every_released_database_opens_whole(user, dump):
+    user.home.mkdir()
+    with sqlite3.connect(user.home / FILE_NAME) as db:
+        db.executescript(dump.read_text())
+    db.close()
+
+    tests, compiles = (user.json("show", run) for run in ("1", "2"))
+    assert [test["outcome"] for test in tests["tests"]] == ["passed", "crashed"]
+    assert "before the fault" in tests["tests"][1]["failure"]["log"]
+    assert [(each["kernel"], each["threads_per_warp"]) for each in compiles["compiles"]] == [("add", 32)]
