@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The tests need no GPU and pin torch. For the demo on an Intel or AMD card, name that vendor's build here.
+TORCH ?= torch==2.13.0
+OCLOC := $(CURDIR)/.venv/toolchains/ocloc/bin/ocloc
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	@$(BIN)/python -c 'import shutil; exit(not shutil.which("ocloc"))' || test -n "$$CROSSWARP_OCLOC" \
+		|| scripts/get-ocloc --with-lld .venv/toolchains/ocloc || echo "No ocloc: Intel builds will stop at SPIR-V."
+	@test ! -x $(OCLOC) || export CROSSWARP_OCLOC=$${CROSSWARP_OCLOC:-$(OCLOC)}; PATH=$(CURDIR)/$(BIN):$$PATH \
+		crosswarp run jobs/examples/compile-matrix.yaml --set 'compile.kernels.0.constants.TILE=[32, 64]' \
+		--out crosswarp-results/compile-matrix || echo "The compile example failed. Going on with the tests."
+	PATH=$(CURDIR)/$(BIN):$$PATH crosswarp run jobs/examples/demo.yaml --out crosswarp-results/demo
+
+test: .venv/installed
+	scripts/toolchains
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet $(TORCH)
+	@# torch's build for a GPU brings its own Triton, which a second one would overwrite.
+	$(BIN)/python -c 'import triton' 2>/dev/null || $(BIN)/python -m pip install --quiet triton
+	$(BIN)/python -m pip install --quiet numpy --editable '.[dev]'
+	touch $@
