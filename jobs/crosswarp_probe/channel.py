@@ -26,7 +26,8 @@ class Channel:
         self._stacks: int = self.settings["stack_fd"]
         for each in (descriptor, self._stacks):
             os.set_inheritable(each, False)
-        faulthandler.register(DUMP_ALL_THREADS, self._stacks, all_threads=True)
+        # Chained to the default action, which is to die: a hung call that the signal wakes must not go on.
+        faulthandler.register(DUMP_ALL_THREADS, self._stacks, all_threads=True, chain=True)
         faulthandler.register(DUMP_ONE_THREAD, self._stacks, all_threads=False)
         os._exit = self._exit_with_stack
         self.catch_faults()

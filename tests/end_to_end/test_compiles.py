@@ -24,32 +24,34 @@ SUITE = """
     from kernels import fill
     import triton
 
+    bare = fill.fn.fn
+
     @pytest.fixture(autouse=True)
     def a_card():
         with card("rtx4090"):
             yield
 
     def test_compiles():
-        fill[(1,)](Tensor(), 1, 64)
+        bare[(1,)](Tensor(), 1, 64)
 
     def test_compiles_nothing():
-        fill[(1,)](Tensor(), 1, 64)
+        bare[(1,)](Tensor(), 1, 64)
 
     def test_compiler_crashes():
         faults.replace_pass("make_llir", faults.crash)
-        fill[(1,)](Tensor(), 2, 64)
+        bare[(1,)](Tensor(), 2, 64)
 
     def test_hits_the_cache_in_a_fresh_worker():
-        fill[(1,)](Tensor(), 1, 64)
+        bare[(1,)](Tensor(), 1, 64)
 
     def test_compiles_for_longer_than_a_test_may_run():
         real = triton.backends.backends["nvidia"].compiler.make_ttir
         faults.replace_pass("make_ttir", lambda *args: time.sleep(5) or real(*args))
-        fill[(1,)](Tensor(), 3, 64)
+        bare[(1,)](Tensor(), 3, 64)
 
     def test_compiler_hangs():
         faults.replace_pass("make_ttir", faults.hang)
-        fill[(1,)](Tensor(), 4, 64)
+        bare[(1,)](Tensor(), 4, 64)
     """
 
 

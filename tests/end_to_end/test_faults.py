@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -145,3 +146,35 @@ def test_without_torch_a_sticky_message_replaces_the_worker(client, project):
     done = client.run("--gpu", "rtx4090", "--", "pytest", cwd=write(project, {"test_a.py": suite})).expect(1)
 
     assert done.outcomes() == {"test_fault": "failed", "test_next": "passed"}
+
+
+@pytest.fixture
+def in_little_memory(user):
+    """Puts the user's commands in a control group of their own, below this process's."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    group = Path(f"/sys/fs/cgroup/memory{groups.get('memory')}/{user.mark}")
+    try:
+        group.mkdir()
+    except OSError:
+        pytest.skip("needs a writable version 1 memory control group")
+    try:
+        (group / "memory.limit_in_bytes").write_text("2G")
+        user.prefix = ["sh", "-c", f'echo $$ > {group}/cgroup.procs && exec "$@"', "sh"]
+        yield
+    finally:
+        group.rmdir()
+
+
+def test_the_kernels_out_of_memory_killer_costs_one_test_and_leaves_its_stack(user, project, in_little_memory):
+    suite = """
+        def test_greedy():
+            held = [bytearray(b"x") * 2**20 for _ in range(3000) if sum(range(50_000))]
+        def test_next():
+            pass
+        """
+    done = user.run("--", "pytest", cwd=write(project, {"test_a.py": suite})).expect(1)
+
+    assert done.outcomes() == {"test_greedy": "crashed", "test_next": "passed"}
+    failure = done.tests()["test_greedy"]["failure"]
+    assert (failure["kind"], failure["signal"]) == ("out_of_memory", "SIGKILL")
+    assert "in test_greedy" in failure["log"]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import signal
 import socket
 import time
 from collections import deque
@@ -20,6 +21,7 @@ from crosswarp_probe.channel import DUMP_ALL_THREADS, DUMP_ONE_THREAD
 
 Message = dict[str, Any]
 
+_DUMP_SECONDS = 2
 _SAMPLE_AFTER_BYTES = 32 * 1024 * 1024
 _RUNNER_FRAME = re.compile(r'^  File ".*/(_pytest|pluggy|crosswarp_probe)/.*\n|^Extension modules:.*\n?', re.MULTILINE)
 
@@ -104,11 +106,11 @@ class Worker:
     def _end_hang(self, limit: Limit) -> Death:
         self._stacks.take()
         self._tree.send(DUMP_ALL_THREADS)
-        patience, deadline = 2.0, time.monotonic() + 3
-        while time.monotonic() < deadline and self._stacks.reader in readable([self._stacks.reader], patience):
+        deadline = time.monotonic() + _DUMP_SECONDS
+        while self._tree.wait(TICK / 10) is None and time.monotonic() < deadline:
             self._stacks.drain()
-            patience = TICK
-        return Death(self._tree.kill(), self.output.take(), limit, self._stack())
+        self._tree.kill()
+        return Death(-signal.SIGKILL, self.output.take(), limit, self._stack())
 
     def _stack(self) -> str:
         text = self._stacks.take()
