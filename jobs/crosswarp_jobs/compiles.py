@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from crosswarp_jobs.errors import suggestion
+
 STAGES = ("frontend", "ttir", "ttgir", "llir", "portable", "native")
 """Triton's stages in order. `portable` writes PTX or SPIR-V; `native` is ptxas, IGC, or LLVM's AMDGPU back end."""
 
@@ -16,6 +18,7 @@ TARGETS = ("a770", "bmg", "pvc", "rtx4090", "h100", "h200", "mi300")
 """The GPU types that can be built for with no card."""
 
 MAX_SWEEP = 4096
+_COMMON_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "grf_mode", "threads_per_warp", "waves_per_eu")
 
 CompileOutcome = Literal["passed", "failed", "crashed", "timeout"]
 
@@ -120,6 +123,15 @@ class KernelSweep(BaseModel):
             if len(set(map(repr, values))) < len(values):
                 raise ValueError(f"{name} lists a value twice")
         return settings
+
+    @field_validator("options")
+    @classmethod
+    def _has_no_slip(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        """A target drops the options that it lacks, so a misspelt one would change nothing."""
+        for name in options.keys() - set(_COMMON_OPTIONS):
+            if hint := suggestion(name, _COMMON_OPTIONS, 0.8):
+                raise ValueError(f'unknown option "{name}".{hint}')
+        return options
 
     @model_validator(mode="after")
     def _arguments_are_distinct(self) -> Self:

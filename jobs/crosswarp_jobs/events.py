@@ -69,7 +69,8 @@ class Finished(BaseModel):
     """Why it failed or was skipped."""
     output: str = ""
     signal: str | None = None
-    ends_lane: bool = False
+    ends_lane: str = ""
+    """Why a plugin wants no more tests to run."""
     compile_seconds: float = 0
     autotune_seconds: float = 0
     in_compiler: bool = False

@@ -32,18 +32,22 @@ class Channel:
         os._exit = self._exit_with_stack
         self.catch_faults()
 
+    @property
+    def in_child(self) -> bool:
+        """A test or a plugin has forked. The child must not speak for the worker."""
+        return _getpid() != self._pid
+
     def catch_faults(self) -> None:
         faulthandler.enable(self._stacks, all_threads=True)
 
     def _exit_with_stack(self, status: int) -> NoReturn:
-        if os.getpid() == self._pid:
+        if not self.in_child:
             faulthandler.dump_traceback(self._stacks, all_threads=False)
         self._exit(status)
 
     def send(self, kind: str, **fields: Any) -> None:
-        if os.getpid() != self._pid:
-            # A test forked, and its child has come back here. It must not speak for the worker.
-            self._exit(0)
+        if self.in_child:
+            return
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
@@ -59,7 +63,7 @@ class Channel:
 # Bound now, since tests patch these names.
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _decode = json.JSONDecoder().decode
-_write = os.write
+_write, _getpid = os.write, os.getpid
 
 
 def clip(text: str) -> str:

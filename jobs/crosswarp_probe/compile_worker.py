@@ -25,7 +25,7 @@ def main(descriptor: str) -> int:
         outcome, report = "skipped", build["impossible"]
         if not report:
             outcome, report = _build({**build["request"], "target": target})
-        channel.send("finished", outcome=outcome, report=clip(report), spent=False, ends_lane=False)
+        channel.send("finished", outcome=outcome, report=clip(report), spent=False, ends_lane="")
     return 0
 
 

@@ -75,7 +75,8 @@ def _describe(vendor: str, backend: Any) -> dict[str, Any]:
     device_id, uuid, driver = fact("device_id"), fact("uuid"), fact("driver_version")
     return {
         "vendor": vendor,
-        "model": str(fact("name") or backend.get_device_name(index)),
+        # Raises where torch is only a mock.
+        "model": str.strip(fact("name") or backend.get_device_name(index)),
         "count": int(_call(backend, "device_count") or 1),
         "uuid": None if uuid is None else str(uuid),
         "bus": "{:04x}:{:02x}:{:02x}.0".format(*address) if all(isinstance(part, int) for part in address) else None,

@@ -6,6 +6,7 @@ import contextlib
 import io
 import logging
 import os
+import sys
 from typing import Any
 
 _KEPT_RECORDS = 1000
@@ -18,6 +19,24 @@ def divert_terminal(config: Any, descriptor: int) -> None:
     with contextlib.suppress(AttributeError):
         stream = open(descriptor, "w", encoding="utf-8", errors="replace", buffering=1, closefd=False)  # noqa: SIM115
         reporter._tw._file = stream
+
+
+class StandardStreams:
+    """pytest's capture puts these back for every test, so suites get away with closing or replacing them."""
+
+    def __init__(self) -> None:
+        self._descriptors = {number: os.dup(number) for number in (0, 1, 2)}
+        self._streams = {"stdout": sys.stdout, "stderr": sys.stderr}
+
+    def restore(self) -> None:
+        for number, saved in self._descriptors.items():
+            os.dup2(saved, number)
+        for number, name in enumerate(self._streams, 1):
+            try:
+                self._streams[name].flush()
+            except (ValueError, OSError):
+                self._streams[name] = open(number, "w", buffering=1, errors="replace", closefd=False)  # noqa: SIM115
+            setattr(sys, name, self._streams[name])
 
 
 class LogStream:

@@ -12,12 +12,13 @@ import pytest
 from crosswarp_probe import device
 from crosswarp_probe.channel import Channel, clip
 from crosswarp_probe.pytest_outcomes import settle, skip_reason
-from crosswarp_probe.pytest_output import LogStream, divert_terminal
+from crosswarp_probe.pytest_output import LogStream, StandardStreams, divert_terminal
 
 
 class Plugin:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._streams = StandardStreams()
         self._reports: list[Any] = []
         self._max_failures = 0
         self._junitxml: str | None = None
@@ -72,6 +73,7 @@ class Plugin:
             ids=[item.nodeid for item in session.items],
             max_failures=self._max_failures,
             junitxml=self._junitxml,
+            last_failed=_hand_over_last_failed(session.config),
             collect_only=session.config.option.collectonly,
             versions=device.versions(),
         )
@@ -84,6 +86,7 @@ class Plugin:
 
     def _run(self, session: pytest.Session, item: pytest.Item, following: pytest.Item | None) -> None:
         self._channel.send("started", phase="set-up")
+        self._streams.restore()
         self._reports = []
         self._logs.caplog_in_use = False
         try:
@@ -92,6 +95,8 @@ class Plugin:
             spent = False
         except BaseException:
             outcome, text, spent = "error", f"The test ended pytest's session.\n{traceback.format_exc(-4)}", True
+        if self._channel.in_child:
+            os._exit(1 if outcome in ("failed", "error") else 0)
         # Launches are asynchronous: without this wait, a fault would surface in some later test.
         asked, fault = device.synchronize()
         if fault and outcome in ("passed", "xpassed", "skipped"):
@@ -104,7 +109,7 @@ class Plugin:
             outcome=outcome,
             report=clip(text),
             spent=spent or bool(fault) or (not asked and outcome in ("failed", "error") and _raised_sticky(text)),
-            ends_lane=bool(session.shouldstop or session.shouldfail),
+            ends_lane=str(session.shouldstop or session.shouldfail or ""),
         )
 
     @pytest.hookimpl(tryfirst=True)
@@ -124,6 +129,15 @@ class Plugin:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
+
+
+def _hand_over_last_failed(config: Any) -> str | None:
+    """The file that the agent keeps from now on."""
+    plugin = config.pluginmanager.get_plugin("lfplugin")
+    if plugin is None:
+        return None
+    config.pluginmanager.unregister(plugin)
+    return str(config.cache._cachedir / "v/cache/lastfailed")
 
 
 def _raised_sticky(report: str) -> bool:

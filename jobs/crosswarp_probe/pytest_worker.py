@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import traceback
 
 from crosswarp_probe.channel import Channel
 
@@ -26,6 +27,11 @@ def main(descriptor: str) -> int:
     # pytest's capture goes to files that a crash loses and a flood fills. The agent's pipes take its place.
     uncaptured = [] if any(word.endswith("no:capture") for word in args) else ["--capture=no"]
     end = args.index("--") if "--" in args else len(args)
-    status = pytest.main([*args[:end], *uncaptured, *args[end:]], plugins=[Plugin(channel)])
+    try:
+        status = pytest.main([*args[:end], *uncaptured, *args[end:]], plugins=[Plugin(channel)])
+    except Exception:
+        # A fixture's last teardown, or a plugin. Left to Python, this would exit as a failed test does.
+        traceback.print_exc()
+        status = pytest.ExitCode.INTERNAL_ERROR
     channel.catch_faults()
     return int(status)

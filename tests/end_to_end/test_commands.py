@@ -28,7 +28,9 @@ def test_a_command_without_junit_is_one_test(client, project, script, outcome, s
 def test_a_wrapper_that_exits_zero_is_judged_by_its_junit_files(client, project):
     suite = "import pytest\ndef test_a(): pass\ndef test_b(): assert 1 == 2\ndef test_c(): pytest.skip('no')"
     write(project, {"test_a.py": suite})
-    done = run(client, project, "gpus: a770\ncommand: pytest --junitxml=out/r.xml || true\njunit: '**/*.xml'").expect(1)
+    done = run(client, project, "gpus: a770\ncommand: pytest --junitxml=.out/r.xml || true\njunit: '**/*.xml'").expect(
+        1
+    )
 
     assert done.outcomes() == {"test_a": "passed", "test_b": "failed", "test_c": "skipped"}
     assert done.tests()["test_b"]["failure"]["kind"] == "mismatch"
@@ -59,3 +61,6 @@ def test_a_failed_setup_delivers_its_artifacts(client, project):
     done = run(client, project, job).expect(1)
 
     assert (done.out / "artifacts/a770/build.log").read_text() == "why\n"
+
+    client.call("run", project / "job.yaml", "--set", "setup=true", "--out", done.out).expect(0)
+    assert list(done.out.rglob("build.log")) == []

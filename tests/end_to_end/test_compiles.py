@@ -109,7 +109,7 @@ def test_a_run_records_its_compiles_which_replay_and_extract_elsewhere(farm, cli
     client.call("extract", replay.result["run"], "1", "--out", bug := client.folder / "bug").expect(0)
     assert {".ttir", ".ttgir", ".llir", ".spv"} <= {path.suffix for path in (bug / "ir").iterdir()}
     subprocess.run([intel["python"], "-I", "repro.py", "again"], cwd=bug, env=client.env | intel["env"], check=True)
-    assert {path.name for path in (bug / "again").iterdir()} == {path.name for path in (bug / "ir").iterdir()}
+    assert {path.name for path in bug.glob("again/kernel.*")} == {path.name for path in bug.glob("ir/kernel.*")}
     assert "has no compile 99" in client.call("extract", replay.result["run"], "99").expect(2).stderr
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import socket
 import stat
 import subprocess
@@ -108,13 +109,16 @@ def test_ray_refuses_a_wrong_token(farm, tmp_path):
 
 
 def test_a_head_without_a_token_makes_one_and_prints_how_to_join(user):
-    url, token = user.start("head", "--listen", "127.0.0.1:0").await_line(r"agent --head (\S+) --token (\w+)").groups()
+    head = user.start("head", "--listen", "127.0.0.1:0")
+    url, token = head.await_line(r"agent --head (\S+) --token (\w+)").groups()
 
     assert user.call("gpus", "--head", url, "--token", token, "--json").expect(0).stdout.strip() == "[]"
     assert stat.S_IMODE((user.home / "token").stat().st_mode) == 0o600
     assert "Another head" in user.call("head", "--listen", "127.0.0.1:0").expect(2).stderr
     busy = user.call("head", "--home", user.folder / "other", "--listen", url.removeprefix("http://"))
     assert "already in use" in busy.expect(2).stderr
+    assert "SIGTERM" not in head.finish(signal.SIGTERM).expect(0).stdout
+    assert user.processes() == []
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A suite and its flags mean what they mean to pytest."""
 
+import json
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -118,3 +119,63 @@ def test_the_callers_interpreter_needs_only_pytest(user, project):
 
     assert done.outcomes() == {"test_hers": "passed", "test_crash": "crashed"}
     assert done.lanes["cpu"]["notes"] == ["Compile timings are missing: the job's Python has no Triton."]
+
+
+def test_what_a_test_does_to_its_process_means_what_it_does_under_pytest(client, project):
+    suite = """
+        import io, os, sys
+        def test_child_fails():
+            if (child := os.fork()) == 0:
+                raise ValueError
+            assert os.waitpid(child, 0)[1] == 0
+        def test_patches_getpid(monkeypatch):
+            monkeypatch.setattr(os, "getpid", lambda: 42)
+        def test_closes_its_streams():
+            os.close(1)
+            sys.stderr.close()
+            sys.stdout = io.StringIO()
+        def test_prints():
+            print("to stdout")
+            print("to stderr", file=sys.stderr)
+            assert False
+        """
+    done = client.run(*ONE_CARD, "pytest", "-m", "", cwd=write(project, {"test_a.py": suite})).expect(1)
+
+    assert list(done.outcomes().values()) == ["failed", "passed", "passed", "failed"]
+    assert done.tests()["test_prints"]["failure"]["log"].endswith("to stdout\nto stderr\n")
+
+
+def test_a_plugin_may_run_a_test_in_a_forked_child(client, project):
+    conftest = """
+        import os, pickle
+        from _pytest.runner import runtestprotocol
+        def pytest_runtest_protocol(item):
+            reader, writer = os.pipe()
+            if (child := os.fork()) == 0:
+                os.write(writer, pickle.dumps(runtestprotocol(item, log=False)))
+                os._exit(0)
+            os.close(writer)
+            for report in pickle.load(open(reader, "rb")):
+                item.ihook.pytest_runtest_logreport(report=report)
+            return True
+        """
+    write(project, {"conftest.py": conftest, "test_a.py": "def test_a(): pass"})
+
+    assert client.run(*ONE_CARD, "pytest", cwd=project).expect(0).outcomes() == {"test_a": "passed"}
+
+
+def test_last_failed_remembers_crashes_and_is_the_same_for_every_worker(user, project):
+    suite = """
+        import os
+        def test_fails(): assert os.path.exists("fixed")
+        def test_ends_its_worker(): raise KeyboardInterrupt
+        def test_crashes(): os.abort()
+        def test_passes(): pass
+        """
+    write(project, {"test_a.py": suite})
+    first = user.run("--", "pytest", "--lf", cwd=project)
+    second = user.run("--", "pytest", "--lf", cwd=write(project, {"fixed": ""}))
+
+    assert list(first.outcomes().values()) == ["failed", "error", "crashed", "passed"]
+    assert list(second.outcomes().values()) == ["passed", "error", "crashed"]
+    assert len(json.loads((project / ".pytest_cache/v/cache/lastfailed").read_text())) == 2

@@ -100,7 +100,7 @@ def test_setup_runs_once_holds_no_card_and_later_runs_start_clean(client, projec
         env: {{HEAD: "{client.env["CROSSWARP_HEAD"]}", SECRET: {client.env["CROSSWARP_TOKEN"]}}}
         suites:
           one: {{command: "test ! -e one; touch one; ! grep busy cards", env: {{ONLY: here}}}}
-          two: {{command: "test ! -e two; touch two; test -s cards"}}
+          two: {{command: "mkdir two; touch two/file; test -s cards"}}
         """
     write(project, {"job.yaml": job})
     for _ in range(2):

@@ -127,10 +127,10 @@ def test_the_command_line_replaces_arguments_and_values():
     assert lane("pytest: a", set=["command=[ -e x ] && echo a: b"]).command == "[ -e x ] && echo a: b"
     assert lane("pytest: a", set=["env.JSON={a: 1}"]).env == {"JSON": "{a: 1}"}
     sweep = lane(
-        "compile: {kernels: [{kernel: k.py::k, constants: {A: 1, B: '2', C: true}}]}",
+        "compile: {kernels: [{kernel: k.py::k, constants: {A: 1, B: '2', C: true, D: 0x40}}]}",
         set=["compile.kernels.0.constants.A=[3, 4.5]"],
     )
-    assert sweep.compile.kernels[0].constants == {"A": [3, 4.5], "B": "2", "C": True}
+    assert sweep.compile.kernels[0].constants == {"A": [3, 4.5], "B": "2", "C": True, "D": 64}
 
 
 @pytest.mark.parametrize(
@@ -161,6 +161,8 @@ def test_the_command_line_replaces_arguments_and_values():
         ("pytest: a\nschedule: '0 2 * * *'", 'job.yaml:2: this release of Crosswarp cannot honour "schedule"'),
         ("gpus: cpu\ncompile: {replay: 1}", "job.yaml:1: Kernels cannot be built for cpu"),
         ("compile:\n  kernels:\n  - kernel: k.py::k\n    constans: {}", 'job.yaml:4: unknown key "constans"'),
+        ("compile: {kernels: [{kernel: k.py::k, options: {num_warp: 8}}]}", 'Did you mean "num_warps"?'),
+        ("pytest: a\njunit: r.xml", "cannot go with pytest"),
         ("# nothing", "the file is empty"),
         ("a: &a [*a]", "aliases expanded"),
         ("a: &a {<<: *a}", "aliases expanded"),

@@ -106,3 +106,8 @@ def test_ids_that_differ_are_matched_by_function_and_position():
     lane = ["a::f[0x1]", "a::f[0x2]", "a::g[1]", "a::g[2]"]
 
     assert line_up(lane, ["a::g[2]", "a::f[0x2]", "a::f[0x9]"]) == [1, 2, None, 0]
+    assert line_up(["a::f[1]", "a::f[ace6]"], ["a::f[1]", "a::f[a748]"]) == [0, 1]
+
+
+def test_a_case_that_moved_is_never_taken_for_another():
+    assert line_up(["a::f[good]", "a::f[bad]"], ["a::f[other]", "a::f[good]"]) == [1, None]

@@ -23,6 +23,8 @@ from harness import write
         ('<testcase name="a" time="1,234.5"/>', "passed", 1234.5),
         ('<testcase name="a" time="0,5"><skipped/><failure/></testcase>', "failed", 0.5),
         ('<testcase name="a" time="NaN"><error message="x"/></testcase>', "error", 0),
+        ('<testcase time="0.000"/>', "error", 0),
+        ('<testcase name="a" result="FAILED"/>', "failed", 0),
         ('<testcase name="a" status="notrun"/>', "skipped", 0),
         ('<testcase name="a"><skipped type="pytest.xfail"/></testcase>', "xfailed", 0),
         ("<testcase><error message=\"worker 'gw0' crashed while running 'a'\"/></testcase>", "crashed", 0),
@@ -35,7 +37,10 @@ def test_junit_cases(tmp_path, case, outcome, seconds):
 
 
 def test_junit_that_counts_failures_it_does_not_list(tmp_path):
-    assert junit.read(write(tmp_path, {"r": '<testsuite errors="2"><testcase/></testsuite>'}) / "r").unexplained == 2
+    assert (
+        junit.read(write(tmp_path, {"r": '<testsuite errors="2"><testcase name="a"/></testsuite>'}) / "r").unexplained
+        == 2
+    )
 
 
 @pytest.mark.parametrize("text", ["", "<html/>", '<!DOCTYPE a [<!ENTITY b "c">]><testsuite>&b;</testsuite>'])

@@ -1,6 +1,7 @@
 """A worker's start: following it through import and collection, and accounting for it if it dies there."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from crosswarp_agent.compiles.meter import Meter
 from crosswarp_agent.kinds.matching import line_up
@@ -13,6 +14,7 @@ from crosswarp_jobs.events import Collected, Logged, Noted, Observed, Problem, S
 from crosswarp_jobs.results import with_output
 
 _MOST_FATAL_FILES = 5
+_USAGE_ERROR = 4
 
 
 class SurplusError(Exception):
@@ -21,6 +23,7 @@ class SurplusError(Exception):
 
 @dataclass(frozen=True)
 class Collection:
+    ids: list[str]
     indexes: list[int | None]
     """Where this worker has each of the lane's tests."""
     max_failures: int
@@ -46,6 +49,7 @@ def collect(pool: Pool, worker: Worker, meter: Meter, name: str, *, needed: bool
             case "collection_error":
                 text = f"Collection error in {message['id'] or 'the suite'}: {last_words(message['log'])}"
                 link.emit(Problem(message=text, log=message["log"]))
+                pool.failed[message["id"]] = True
             case "collection_skip":
                 link.emit(Noted(message=f"{message['id']} was skipped whole: {message['reason']}"))
             case "collected":
@@ -63,19 +67,28 @@ def _agree(pool: Pool, message: Message) -> Collection:
         link.emit(Problem(message="Nothing ran: pytest was given --collect-only.", fatal=True))
         link.deliver(Stop(when="soon"))
     max_failures = message.get("max_failures", 0)
-    indexes = line_up(link.plan(Collected(ids=ids, max_failures=max_failures, junitxml=message.get("junitxml"))), ids)
+    if message.get("last_failed"):
+        pool.last_failed_file = Path(message["last_failed"])
+    planned = link.plan(Collected(ids=ids, max_failures=max_failures, junitxml=message.get("junitxml")))
+    indexes = line_up(planned, ids)
+    if other := next(
+        (name for name, at in zip(planned, indexes, strict=True) if at is not None and ids[at] != name), None
+    ):
+        function = other.partition("[")[0]
+        link.emit(Noted(message=f"Ids differ between workers, as in {function}, so those were matched by position."))
     if extra := sorted(set(range(len(ids))) - set(indexes)):
         text = f"Workers disagree on what the tests are: one also collected {len(extra)} that did not run"
         link.emit(Problem(message=f"{text}.", log="\n".join(ids[index] for index in extra[:200])))
-    return Collection(indexes, max_failures)
+    return Collection(planned, indexes, max_failures)
 
 
 def _account_for(pool: Pool, worker: Worker, death: Death, file: str | None, doing: str) -> bool:
     output = death.output + worker.session.take()
-    crashed = bool(death.stack) or death.status < 0
+    crashed = bool(death.stack) or death.status < 0 or (bool(file) and death.status != _USAGE_ERROR)
     again = bool(file) and crashed and not death.overran and len(pool.fatal_files) < _MOST_FATAL_FILES
     if again:
         pool.fatal_files.add(str(file))
+        pool.failed[str(file)] = True
     if crashed:
         message = f"The worker {death} while {f'importing {file}' if file else 'starting or collecting'}{doing}."
     else:

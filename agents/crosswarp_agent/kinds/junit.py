@@ -52,16 +52,22 @@ def _own_failures(suite: Element) -> int:
 def _case(element: Element) -> Case:
     marks = [child for tag in ("failure", "error", "skipped") for child in element.findall(tag)]
     report = "\n\n".join(dict.fromkeys(filter(None, (part for m in marks for part in (m.get("message"), m.text)))))
+    said = {element.get(name, "").lower() for name in ("status", "result")}
     outcome: Outcome = "passed"
     if marks and marks[0].tag != "skipped":
         outcome = "crashed" if _XDIST_CRASH.search(report) else "failed" if marks[0].tag == "failure" else "error"
     elif marks:
         outcome = "xfailed" if marks[0].get("type") == "pytest.xfail" else "skipped"
         report = marks[0].get("message") or report
-    elif element.get("status") in ("notrun", "disabled", "skipped") or element.get("result") == "skipped":
-        outcome = "skipped"
-    elif element.get("status") in ("fail", "failed"):
+    elif said & {"fail", "failed", "failure", "error", "errored"}:
         outcome = "failed"
+    elif said & {"notrun", "disabled", "skipped"}:
+        outcome = "skipped"
+    elif not element.get("name"):
+        outcome, report = (
+            "error",
+            "A test case has no name. pytest writes one for the test in which it was interrupted.",
+        )
     output = "".join(child.text or "" for child in element if child.tag in ("system-out", "system-err"))
     name = "::".join(filter(None, (element.get("classname"), element.get("name")))) or "unnamed"
     return Case(name, outcome, _number(element.get("time")), clip(report), clip(output))

@@ -4,6 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 from crosswarp_agent.lease.context import Context
 from crosswarp_jobs.events import Stop
@@ -20,6 +21,8 @@ class Pool:
         self.fatal_files: set[str] = set()
         """Files whose import kills a worker. Later workers leave them out."""
         self.failures = 0
+        self.failed: dict[str, bool] = {}
+        self.last_failed_file: Path | None = None
         self._lock = threading.RLock()
         self._numbers = itertools.count(1)
         self._threads = ThreadPoolExecutor(MAX_WORKERS)

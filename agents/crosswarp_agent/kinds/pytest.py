@@ -1,5 +1,6 @@
 """The `pytest` kind: long-lived workers that each collect the suite and run the tests that they are given."""
 
+from crosswarp_agent.kinds import last_failed
 from crosswarp_agent.kinds.pool import Pool
 from crosswarp_agent.kinds.slot import serve
 from crosswarp_agent.lease.context import Context
@@ -7,4 +8,9 @@ from crosswarp_agent.lease.context import Context
 
 def run(context: Context) -> None:
     settings = {"args": context.lane.args, "as_module": context.lane.as_module}
-    Pool(context, "pytest_worker", settings, looks_ahead=True).run(serve, context.lane.workers or 1)
+    pool = Pool(context, "pytest_worker", settings, looks_ahead=True)
+    try:
+        pool.run(serve, context.lane.workers or 1)
+    finally:
+        if pool.last_failed_file and pool.failed:
+            last_failed.update(pool.last_failed_file, pool.failed)

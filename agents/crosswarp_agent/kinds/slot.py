@@ -16,7 +16,7 @@ from crosswarp_jobs.results import BAD, with_output
 
 _MOST_FALSE_STARTS = 3
 _SPENT_EXIT_SECONDS = 10
-_PYTEST_STATUSES = (0, 1, 5)
+_TESTS_FAILED, _NO_TESTS = 1, 5
 _NOT_COLLECTED = "This worker did not collect the test, though another did. Make collection the same in every process."
 
 
@@ -80,10 +80,10 @@ class _Slot:
             held = worker.between_tests()
             baseline = baseline or held
             if ending["spent"] or held - baseline > self._context.lane.recycle_after:
-                self._retire(worker, spent=ending["spent"])
+                self._retire(worker, collection, spent=ending["spent"])
                 return True
             index = following if self._pool.looks_ahead else self._peek(collection, busy=False)
-        self._retire(worker, spent=False)
+        self._retire(worker, collection, spent=False)
         return False
 
     def _follow(self, worker: Worker, position: int, collection: Collection) -> Message | None:
@@ -114,6 +114,7 @@ class _Slot:
 
     def _finish(self, finished: Finished, collection: Collection) -> None:
         self._link.emit(finished)
+        self._pool.failed[collection.ids[finished.position]] = finished.outcome in BAD
         # The head counts for the whole lane, but would answer too late to hold back this slot's next test.
         if finished.ends_lane or (
             finished.outcome in BAD and 0 < collection.max_failures <= self._pool.count_failure()
@@ -127,7 +128,7 @@ class _Slot:
             self._link.emit(Problem(message=wrong, fatal=True))
             self._link.deliver(Stop(when="soon"))
 
-    def _retire(self, worker: Worker, *, spent: bool) -> None:
+    def _retire(self, worker: Worker, collection: Collection, *, spent: bool) -> None:
         """A spent worker's failure is on record already, so how it ends is not held against the lane."""
         worker.send({"stop": True})
         limit = self._context.limit("test")
@@ -141,16 +142,18 @@ class _Slot:
             self._link.emit(Logged(title=f"worker {self._name}", text=text))
         if spent:
             return
-        if death.overran or death.status not in _PYTEST_STATUSES or (death.status and death.stack):
+        usual = (0, _TESTS_FAILED, *([] if collection.ids else [_NO_TESTS]))
+        if death.overran or death.status not in usual or (death.status and death.stack):
             self._report_death(death, "at exit, after its last test", fatal=False)
-        elif death.status == 1:
+        elif death.status == _TESTS_FAILED:
             message = f"pytest exited with status 1 though no test failed: {last_words(session + death.output)}"
             self._link.emit(Problem(message=message, log=session + death.output, unless_failed=True))
 
     def _report_death(self, death: Death, when: str, *, fatal: bool) -> None:
         signal = None if death.overran else signal_name(death.status)
         log = with_output(death.stack, death.output)
-        self._link.emit(Problem(message=f"A worker {death} {when}.", log=log, signal=signal, fatal=fatal))
+        cause = f": {last_words(death.output)}" if death.output.strip() and not death.stack else "."
+        self._link.emit(Problem(message=f"A worker {death} {when}{cause}", log=log, signal=signal, fatal=fatal))
 
 
 def _died_in(position: int, death: Death, phase: str, earlier: str, reading: Reading) -> Finished:

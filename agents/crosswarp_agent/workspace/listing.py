@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+_UNLISTED = (".git", "__pycache__")
+
 Listing = dict[str, list[int]]
 """A mark for each relative path, which changes when the file is written."""
 
@@ -21,14 +23,22 @@ def marks(folder: Path, names: Iterable[str]) -> Listing:
 
 def everything(folder: Path, without: Path | None = None) -> Listing:
     names = []
-    for parent, folders, files in os.walk(folder):
+    for parent, inner, files in os.walk(folder):
         if "pyvenv.cfg" in files or Path(parent) == without:
-            folders.clear()
+            inner.clear()
             continue
-        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
-        folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
+        links = [name for name in inner if os.path.islink(os.path.join(parent, name))]
+        inner[:] = [name for name in inner if name not in _UNLISTED]
         names += [os.path.relpath(os.path.join(parent, name), folder) for name in files + links]
     return marks(folder, names)
+
+
+def folders(folder: Path) -> list[str]:
+    found = []
+    for parent, inner, _ in os.walk(folder):
+        inner[:] = [name for name in inner if name not in _UNLISTED and not os.path.islink(os.path.join(parent, name))]
+        found += [os.path.relpath(os.path.join(parent, name), folder) for name in inner]
+    return found
 
 
 def matching(folder: Path, patterns: Sequence[str]) -> Listing:
@@ -36,7 +46,7 @@ def matching(folder: Path, patterns: Sequence[str]) -> Listing:
     names = []
     for pattern in patterns:
         for each in (pattern, f"{pattern}/**"):
-            names += glob.glob(each, root_dir=folder, recursive=True)
+            names += glob.glob(each, root_dir=folder, recursive=True, include_hidden=True)
     return marks(folder, (os.path.normpath(name) for name in sorted(names) if (folder / name).is_file()))
 
 

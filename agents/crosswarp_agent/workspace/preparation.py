@@ -41,6 +41,7 @@ class _Stamp(BaseModel):
     run_key: str
     toolchain: str
     files: listing.Listing
+    folders: list[str] = []
 
 
 class Preparer:
@@ -105,6 +106,8 @@ class Preparer:
         if not known or listing.marks(self.folder, stamp.files) != stamp.files or stamp.toolchain != self._toolchain():
             return False
         if not self._source.in_place:
+            for name in set(listing.folders(self.folder)) - set(stamp.folders):
+                shutil.rmtree(self.folder / name, ignore_errors=True)
             for name in listing.everything(self.folder).keys() - stamp.files.keys():
                 (self.folder / name).unlink()
         return True
@@ -122,7 +125,8 @@ class Preparer:
         if not self._source.in_place:
             self._fetch()
             toolchain = self._install()
-            return _Stamp(run_key=self._run_key, toolchain=toolchain, files=listing.everything(self.folder))
+            files, folders = listing.everything(self.folder), listing.folders(self.folder)
+            return _Stamp(run_key=self._run_key, toolchain=toolchain, files=files, folders=folders)
         name = hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:16]
         with self._steps.lock(self._root.with_name(f"folder-{name}.lock")):
             before = listing.everything(self.folder, self._host.home)

@@ -177,4 +177,6 @@ def has_types(path: KeyPath) -> bool:
 def typed(text: str) -> object:
     if _NUMBER.fullmatch(text) and len(text) < 100:
         return int(text) if text.lstrip("+-").isdigit() else float(text)
+    if re.fullmatch(r"[-+]?0x[0-9a-fA-F]{1,32}", text):
+        return int(text, 16)
     return {"true": True, "false": False, "none": None}.get(text.lower(), text)

@@ -163,6 +163,8 @@ class Settings(Section):
     def _one_kind(self) -> Self:
         if len(kinds := [kind for kind in (*KINDS, "suites") if kind in self.model_fields_set]) > 1:
             raise ValueError(f"has both {kinds[0]} and {kinds[1]}. Keep one, or put each in a suite of its own.")
+        if self.junit and kinds in (["pytest"], ["compile"]):
+            raise ValueError(f"junit names a command's files, so it cannot go with {kinds[0]}. Remove it.")
         return self
 
 

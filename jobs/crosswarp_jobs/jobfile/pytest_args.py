@@ -22,7 +22,7 @@ def split(args: Sequence[str]) -> PytestArgs:
     words = iter(args)
 
     def value(flag: str, attached: str) -> str:
-        if not (given := attached or next(words, "")):
+        if (given := attached or next(words, None)) is None:
             raise ValueError(f"{flag} needs a value.")
         return given
 

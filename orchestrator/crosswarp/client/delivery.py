@@ -1,15 +1,18 @@
 """Putting a run's files where the user asked for them."""
 
+import contextlib
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from crosswarp.head.files import folder_name
 from crosswarp.reports import html, junit, markdown
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.lanes import LaneSpec
-from crosswarp_jobs.results import LaneResult, RunResult
+from crosswarp_jobs.results import LaneResult, RunResult, RunSummary
 
 if TYPE_CHECKING:
     from crosswarp.client.local import Local
@@ -20,6 +23,9 @@ RESULT_FILES = ("result.json", "junit.xml", "summary.md", "report.html")
 
 def claim_folder(out: Path) -> None:
     """Fail before the run rather than after it, and leave no earlier run's result to be taken for this one's."""
+    with contextlib.suppress(OSError, ValueError):
+        for lane in RunSummary.model_validate_json((out / "result.json").read_bytes()).lanes:
+            shutil.rmtree(out / "artifacts" / folder_name(lane.id), ignore_errors=True)
     try:
         out.mkdir(parents=True, exist_ok=True)
         for name in RESULT_FILES:

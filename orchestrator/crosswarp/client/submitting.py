@@ -49,7 +49,10 @@ def _without_a_file(words: list[str]) -> dict[str, object]:
     elif program != words[0] and (beside := Path(words[0]).with_name("python")).exists():
         job["python"] = os.path.abspath(beside)
     # On another host the folder has another path.
-    args = [word.removeprefix(f"{here}/") or "." for word in words[3 if as_module else 1 :]]
+    args = [
+        "." if word in (str(here), f"{here}/") else word.removeprefix(f"{here}/")
+        for word in words[3 if as_module else 1 :]
+    ]
     text = yaml.safe_dump(job, default_style='"')
     return {"job_text": text, "job_file": "command line", "folder": str(here), "args": args, "as_module": as_module}
 

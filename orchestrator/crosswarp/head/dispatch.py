@@ -138,7 +138,7 @@ class Dispatch:
         if self.stopped_because:
             return []
         if event.ends_lane:
-            self.closed, self.stopped_because = True, "Stopped early: a pytest plugin ended the session."
+            self.closed, self.stopped_because = True, f"A pytest plugin ended the session: {event.ends_lane}"
         self._check_failures()
         return self._tell_all(Stop(when="soon")) if self.stopped_because else []
 

@@ -48,11 +48,16 @@ class Head:
         app = create_app(coordinator, self.intake, self.token, self.node.env["RAY_AUTH_TOKEN"])
         http = _Http(uvicorn.Config(app, log_level="error", lifespan="off", ws="none", timeout_keep_alive=75))
         stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+        def take_signals() -> None:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
         async def keep_ray() -> None:
+            take_signals()
             coordinator.cluster = await asyncio.to_thread(Cluster, self.node)
+            # Ray has put in a handler that treats SIGTERM as a crash.
+            take_signals()
             coordinator.wake()
             on_ready()
             while self.node.alive():
