@@ -1,5 +1,7 @@
 """Runs that are made from an earlier run's compiles: `replay`, and `crosswarp extract`."""
 
+from pathlib import Path
+
 from crosswarp.head.intake import Admitted
 from crosswarp.store.records import Records
 from crosswarp_jobs.compiles import CompileJob
@@ -43,7 +45,10 @@ def extraction(records: Records, run: str, number: int, asked: Extraction, *, em
         raise InputError(f"Compile {number} ({compile.kernel}) cannot be repeated. {' '.join(compile.notes)}".strip())
     if reason := check_target(origin.gpu_type):
         raise InputError(reason)
-    origin.preparation.source.in_place &= embedded
+    source = origin.preparation.source
+    source.in_place &= embedded and Path(str(source.path)).is_dir()
+    if not (source.in_place or source.git or source.snapshot):
+        raise InputError(f"Run {summary.run} kept no snapshot, and its folder {source.path} is not here.")
     changes = {
         "kind": "extract",
         "compile": CompileJob(replay=summary.run),
