@@ -18,14 +18,16 @@ from crosswarp_jobs.gpu_types import TABLE
 _CHECK_SECONDS = 1.0
 
 
-def start_node(registration: Registration, host: Host, ray_token: str, ip: str, join: str | None = None) -> RayNode:
+def start_node(
+    registration: Registration, host: Host, ray_token: str, ip: str, join: str | None = None, folder: Path | None = None
+) -> RayNode:
     """A Ray node that offers this agent's cards. Without `join` it is the head's node as well."""
     resources: dict[str, float] = {card_resource(card): 1 for card in registration.cards}
     labels = {NODE_LABEL: registration.node} | {
         f"crosswarp/gpu.{card.gpu_type[:50]}": "true" for card in registration.cards
     }
     spec = NodeSpec(ip, join, labels=labels, resources=resources | {CORES: registration.cores})
-    return RayNode(spec, ray_token, host.env, {HOST_FILE: host.to_text()})
+    return RayNode(spec, ray_token, host.env, {HOST_FILE: host.to_text()}, folder)
 
 
 def describe_host(

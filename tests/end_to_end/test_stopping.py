@@ -1,6 +1,7 @@
 """Cancelling, limits, and losing an agent or the head."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -54,9 +55,12 @@ def test_an_embedded_run_is_cancelled_from_another_terminal_while_a_second_share
 
 
 def test_a_killed_embedded_run_leaves_no_process_and_shows_as_incomplete(user, project):
-    start_waiting_run(user, project).finish(signal.SIGKILL)
+    running = start_waiting_run(user, project)
+    (private,) = [Path(each.environ()["HOME"]) for each in user.processes() if each.name() == "raylet"]
+    running.finish(signal.SIGKILL)
     wait_for(lambda: not user.processes(), "its processes to end")
 
+    assert not private.exists()
     result = user.json("show", "1")
     assert result["verdict"] == "incomplete"
     assert [test["outcome"] for test in result["tests"]] == list(INTERRUPTED.values())

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Self
 
 from crosswarp_agent.cluster.guard import guarded, private_folder
@@ -25,10 +26,12 @@ class NodeSpec:
 
 
 class RayNode:
-    def __init__(self, spec: NodeSpec, token: str, env: Mapping[str, str], files: Mapping[str, str]) -> None:
+    def __init__(
+        self, spec: NodeSpec, token: str, env: Mapping[str, str], files: Mapping[str, str], folder: Path | None = None
+    ) -> None:
         """Returns at once. `files` are left in the node's private HOME, for its actors."""
         self.spec = spec
-        self.folder = private_folder()
+        self.folder = folder or private_folder()
         self.env = guarded(env, self.folder, token)
         for name, text in files.items():
             (self.folder / name).write_text(text)

@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from crosswarp_agent.cluster.guard import host_environment
+from crosswarp_agent.cluster.guard import host_environment, private_folder
 from crosswarp_agent.configuration import describe_agent
 from crosswarp_agent.http import HeadApi, UnreachableError
 from crosswarp_agent.processes.tree import ProcessTree
@@ -33,13 +33,16 @@ def embedded_head(home: Path, declared: Sequence[str]) -> Iterator[HeadApi]:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             host = describe_host(agent, home, env, url, token, callers_python(env))
-            json.dump(
-                {"agent": agent.model_dump_json(), "host": host.to_text(), "listener": listener.fileno()}, settings
-            )
+            # Made here, so that the outermost keeper removes it even when the node's own is killed.
+            folder = private_folder()
+            described = {"agent": agent.model_dump_json(), "host": host.to_text()}
+            json.dump({**described, "listener": listener.fileno(), "folder": str(folder)}, settings)
             settings.seek(0)
             argv = [sys.executable, "-P", "-m", "crosswarp.head.embedded", str(settings.fileno())]
             shared = (settings.fileno(), listener.fileno())
-            tree = stack.enter_context(ProcessTree(argv, env, Path.cwd(), log.fileno(), pass_fds=shared))
+            tree = stack.enter_context(
+                ProcessTree(argv, env, Path.cwd(), log.fileno(), pass_fds=shared, scratch=folder)
+            )
         try:
             yield stack.enter_context(HeadApi(url, token))
         except UnreachableError:

@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 import sys
+from pathlib import Path
 
 from crosswarp_agent.host import Host
 from crosswarp_agent.supervisor import start_node
@@ -15,7 +16,7 @@ def main(descriptor: int) -> None:
     with open(descriptor) as file:
         settings = json.load(file)
     agent, host = Registration.model_validate_json(settings["agent"]), Host.model_validate(json.loads(settings["host"]))
-    with start_node(agent, host, secrets.token_hex(32), "127.0.0.1") as node:
+    with start_node(agent, host, secrets.token_hex(32), "127.0.0.1", folder=Path(settings["folder"])) as node:
         # Imported while Ray starts.
         from crosswarp.head.intake import Intake
         from crosswarp.head.ownership import claim
