@@ -103,8 +103,12 @@ class Preparer:
     def _restore(self, stamp: _Stamp) -> bool:
         """Put the workspace back as its set-up left it, if removing what later runs added is enough for that."""
         known = self._source.snapshot or self._source.git
-        if not known or listing.marks(self.folder, stamp.files) != stamp.files or stamp.toolchain != self._toolchain():
+        if not known or listing.marks(self.folder, stamp.files) != stamp.files:
             return False
+        if self._wanted.installs:
+            python, _ = self._base(self._wanted.env)
+            if stamp.toolchain != self._toolchain(python, Requirements(self._wanted.requirements, self.folder)):
+                return False
         if not self._source.in_place:
             for name in set(listing.folders(self.folder)) - set(stamp.folders):
                 shutil.rmtree(self.folder / name, ignore_errors=True)
@@ -112,11 +116,7 @@ class Preparer:
                 (self.folder / name).unlink()
         return True
 
-    def _toolchain(self) -> str:
-        if not self._wanted.installs:
-            return ""
-        python, _ = self._base(self._wanted.env)
-        requirements = Requirements(self._wanted.requirements, self.folder)
+    def _toolchain(self, python: Interpreter, requirements: Requirements) -> str:
         return requirements.key(python.fingerprint(), self._wanted.activate, sorted(self._wanted.env.items()))
 
     def _build(self) -> _Stamp:
@@ -153,9 +153,9 @@ class Preparer:
     def _install(self) -> str:
         if not self._wanted.installs:
             return ""
-        toolchain = self._toolchain()
         below, env = self._base(self._wanted.env)
         requirements = Requirements(self._wanted.requirements, self.folder)
+        toolchain = self._toolchain(below, requirements)
         if self._wanted.requirements and not requirements.use_the_source:
             below = self._shared(requirements, self._host.home / "envs" / toolchain, below, env)
         overlay.create(self._root / "env", below, env, self._steps)
