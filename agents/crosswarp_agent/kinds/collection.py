@@ -8,7 +8,6 @@ from crosswarp_agent.kinds.matching import line_up
 from crosswarp_agent.kinds.pool import Pool
 from crosswarp_agent.processes.commands import Limit
 from crosswarp_agent.processes.output import last_words
-from crosswarp_agent.processes.tree import signal_name
 from crosswarp_agent.processes.worker import Death, Message, Worker
 from crosswarp_jobs.events import Collected, Logged, Noted, Observed, Problem, Stop
 from crosswarp_jobs.results import with_output
@@ -93,8 +92,7 @@ def _account_for(pool: Pool, worker: Worker, death: Death, file: str | None, doi
         message = f"The worker {death} while {f'importing {file}' if file else 'starting or collecting'}{doing}."
     else:
         message = f"The worker {death} before any test ran: {last_words(output) or 'it printed nothing.'}"
-    signal = None if death.overran else signal_name(death.status)
     pool.context.link.emit(
-        Problem(message=message, log=with_output(death.stack, output), signal=signal, fatal=not again)
+        Problem(message=message, log=with_output(death.stack, output), signal=death.crash_signal, fatal=not again)
     )
     return again

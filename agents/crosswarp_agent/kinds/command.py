@@ -69,9 +69,10 @@ def _run_with_reports(context: Context) -> None:
     if not ended.ok:
         died = bool(ended.overran) or ended.status < 0
         cause = f"{reading.doing}." if died else f": {last_words(ended.output) or 'it printed nothing.'}"
-        fatal_signal = None if ended.overran else signal_name(ended.status)
         message = f"The command {ended}{cause}"
-        link.emit(Problem(message=message, log=ended.output, signal=fatal_signal, unless_failed=ended.status == 1))
+        link.emit(
+            Problem(message=message, log=ended.output, signal=ended.crash_signal, unless_failed=ended.status == 1)
+        )
     ids = [case.id for case in cases]
     if link.plan(Collected(ids=ids)) != ids:
         link.emit(Problem(message="The command was run again and reported other tests.", fatal=True, farm=True))

@@ -150,10 +150,11 @@ class _Slot:
             self._link.emit(Problem(message=message, log=session + death.output, unless_failed=True))
 
     def _report_death(self, death: Death, when: str, *, fatal: bool) -> None:
-        signal = None if death.overran else signal_name(death.status)
         log = with_output(death.stack, death.output)
         cause = f": {last_words(death.output)}" if death.output.strip() and not death.stack else "."
-        self._link.emit(Problem(message=f"A worker {death} {when}{cause}", log=log, signal=signal, fatal=fatal))
+        self._link.emit(
+            Problem(message=f"A worker {death} {when}{cause}", log=log, signal=death.crash_signal, fatal=fatal)
+        )
 
 
 def _died_in(position: int, death: Death, phase: str, earlier: str, reading: Reading) -> Finished:

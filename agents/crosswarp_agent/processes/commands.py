@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crosswarp_agent.processes.output import OutputPipe
-from crosswarp_agent.processes.tree import ProcessTree, describe_exit, readable
+from crosswarp_agent.processes.tree import ProcessTree, describe_exit, readable, signal_name
 from crosswarp_jobs.units import format_duration
 
 TICK = 0.1
@@ -47,6 +47,11 @@ class Exit:
     @property
     def ok(self) -> bool:
         return self.status == 0 and not self.overran
+
+    @property
+    def crash_signal(self) -> str | None:
+        """The signal that it died on, unless that was our own for a time-out."""
+        return None if self.overran else signal_name(self.status)
 
     def __str__(self) -> str:
         return f"ran past {self.overran}" if self.overran else describe_exit(self.status)

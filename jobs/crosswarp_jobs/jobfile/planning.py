@@ -29,6 +29,10 @@ class FarmTypes(BaseModel):
     only_a_guess: bool = Field(default=False, exclude=True)
     """There is no farm to ask, so a vendor stands for all of its types in the table."""
 
+    @property
+    def known(self) -> set[str]:
+        return {CPU, *self.had, *(row.name for row in self.table)}
+
     def describe(self) -> str:
         return f"This farm has: {', '.join(sorted(self.had))}." if self.had else "No agent has joined this farm yet."
 
@@ -72,7 +76,7 @@ def plan(loaded: LoadedJob, submission: Submission, farm: FarmTypes) -> list[Lan
 
 def _check_names(levels: Sequence[_Level], farm: FarmTypes) -> None:
     """A name near a known one is a slip. Any other may be a lab's own card, which only a run can tell."""
-    known = {CPU, *VENDORS, *farm.had, *(row.name for row in farm.table)}
+    known = {*farm.known, *VENDORS}
     listed = {canonical(name, farm.table) for level in levels for name in level.layer.gpus}
     for level in levels:
         seen: dict[str, str] = {}

@@ -14,6 +14,13 @@ from crosswarp_agent.configuration import describe_agent
 from crosswarp_jobs.farm import CardStatus
 
 
+def this_host(home: Path) -> Roster:
+    """The farm that an embedded run would have."""
+    roster = Roster(None)
+    roster.observe([roster.register(describe_agent(home, host_environment())[0]).node])
+    return roster
+
+
 class Local(Records):
     def __init__(self, home: Path) -> None:
         super().__init__(db := connect(home))
@@ -21,13 +28,9 @@ class Local(Records):
         close_orphans(home, Ledger(db))
 
     def cards(self) -> list[CardStatus]:
-        """Those that an embedded run would use."""
-        roster = Roster(None)
-        roster.observe([roster.register(describe_agent(self._home, host_environment())[0]).node])
-        return list(roster.statuses())
+        return list(this_host(self._home).statuses())
 
-    def copy_artifacts(self, run: str, folder: Path) -> int:
+    def copy_artifacts(self, run: str, folder: Path) -> None:
         files, number = Files(self._home), self.number(run)
-        if names := files.artifact_names(number):
+        if files.artifact_names(number):
             shutil.copytree(files.artifacts(number), folder, dirs_exist_ok=True)
-        return len(names)

@@ -60,13 +60,11 @@ class Remote:
     def request_cancel(self, run: str) -> RunSummary:
         return self._call(RunSummary, "POST", f"{_path(run)}/cancel")
 
-    def copy_artifacts(self, run: str, folder: Path) -> int:
-        names = self._call(list[str], "GET", f"{_path(run)}/artifacts")
-        for name in names:
+    def copy_artifacts(self, run: str, folder: Path) -> None:
+        for name in self._call(list[str], "GET", f"{_path(run)}/artifacts"):
             path = inside(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             self.api.download(f"{_path(run)}/artifact", path, name=name)
-        return len(names)
 
 
 def _path(run: str) -> str:

@@ -24,10 +24,15 @@ from crosswarp_jobs.units import format_size
 _CACHES = ("__pycache__", ".pytest_cache")
 
 
-def describe(source: Source, base: str | None) -> Snapshot:
+def folder_of(source: Source) -> Path:
     folder = Path(str(source.path)).expanduser()
     if not folder.is_dir():
         raise InputError(f"source: {folder} is not a folder.")
+    return folder
+
+
+def describe(source: Source, base: str | None) -> Snapshot:
+    folder = folder_of(source)
     found = Snapshot(path=str(source.path), folder=str(folder), ref=source.ref)
     if _tracked(folder):
         found.commit = (

@@ -183,15 +183,12 @@ class Ledger:
         )
 
     def _note_missing_timings(self, lane: Lane) -> None:
-        cards, said = (
-            self.records.cards_of(lane.id),
-            any(TIMINGS_MISSING in note for note in self.records.notes(lane.id)),
-        )
-        if (
-            said
-            or not (cards and lane.spec.needs_card and self.records.counts(lane.id))
-            or self.records.compiles.any_in(lane.id)
+        if self.records.compiles.any_in(lane.id) or any(
+            TIMINGS_MISSING in note for note in self.records.notes(lane.id)
         ):
+            return
+        cards = self.records.cards_of(lane.id)
+        if not (cards and lane.spec.needs_card and self.records.counts(lane.id)):
             return
         why = "no Triton kernel was compiled in a process that could be observed"
         if not lane.spec.record_compiles:
