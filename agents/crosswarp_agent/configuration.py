@@ -15,8 +15,8 @@ from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.farm import Registration
 from crosswarp_jobs.gpu_types import TABLE, GpuType, Vendor
 from crosswarp_jobs.jobfile.document import parse, read_text
-from crosswarp_jobs.jobfile.model import Name, Section
 from crosswarp_jobs.jobfile.validation import validate
+from crosswarp_jobs.jobfile.values import Name, Section
 
 
 class _LabType(Section):

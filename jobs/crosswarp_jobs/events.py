@@ -75,6 +75,8 @@ class Finished(BaseModel):
     autotune_seconds: float = 0
     in_compiler: bool = False
     """It died or hung inside a compile."""
+    final: bool = True
+    """Otherwise the attempt decides nothing, and the lease may start the test again."""
 
 
 class Compiled(BaseModel):

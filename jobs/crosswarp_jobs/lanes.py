@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from crosswarp_jobs.compiles import CompileJob
 from crosswarp_jobs.jobfile.model import Timeouts
+from crosswarp_jobs.keys import LaneKeys
 
 
 class Source(BaseModel):
@@ -51,7 +52,7 @@ class Preparation(BaseModel):
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-class LaneSpec(BaseModel):
+class LaneSpec(LaneKeys):
     suite: str | None
     variant: str | None
     gpu_type: str

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from crosswarp_jobs.jobfile.model import GitWord
+from crosswarp_jobs.jobfile.values import GitWord
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 

@@ -66,7 +66,8 @@ def of_event(labels: Labels, event: Event) -> Iterator[Tally]:
         for stage, seconds in (compile.stages or {"other": compile.seconds}).items() if not compile.cache_hit else ():
             yield labels.tally("compile_seconds", seconds, stage=stage if stage in STAGES else "other")
     if isinstance(event, Finished):
-        yield labels.tally("tests", outcome=event.outcome)
+        if event.final:
+            yield labels.tally("tests", outcome=event.outcome)
         if event.outcome == "crashed":
             yield labels.tally("crashes", signal=event.signal or "none")
         if event.outcome != "skipped":

@@ -158,7 +158,7 @@ def test_the_command_line_replaces_arguments_and_values():
         ('pytest: -k "open', "job.yaml:1: pytest: cannot be split"),
         ("pytest: a\nenv:\n\tA: 1", "job.yaml:3: not valid YAML"),
         ("pytest: a\nartifacts: *.txt", "job.yaml:2: not valid YAML"),
-        ("pytest: a\nschedule: '0 2 * * *'", 'job.yaml:2: this release of Crosswarp cannot honour "schedule"'),
+        ("pytest: a\nbench: b", 'job.yaml:2: this release of Crosswarp cannot honour "bench"'),
         ("gpus: cpu\ncompile: {replay: 1}", "job.yaml:1: Kernels cannot be built for cpu"),
         ("compile:\n  kernels:\n  - kernel: k.py::k\n    constans: {}", 'job.yaml:4: unknown key "constans"'),
         ("compile: {kernels: [{kernel: k.py::k, options: {num_warp: 8}}]}", 'Did you mean "num_warps"?'),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from crosswarp_agent.lease.context import Context
 from crosswarp_jobs.events import Stop
-from crosswarp_jobs.jobfile.model import MAX_WORKERS
+from crosswarp_jobs.jobfile.values import MAX_WORKERS
 
 
 class Pool:

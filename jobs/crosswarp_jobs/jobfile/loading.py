@@ -9,9 +9,10 @@ from crosswarp_jobs.errors import InputError, suggestion
 from crosswarp_jobs.jobfile.document import Document, KeyPath, has_types, parse
 from crosswarp_jobs.jobfile.model import KINDS, Job, Layer, reserved_key
 from crosswarp_jobs.jobfile.validation import validate
+from crosswarp_jobs.keys.sharing import RunKeys
 from crosswarp_jobs.submission import Submission
 
-_WHOLE_JOB = ("name", "reference", "compile", "suites", "variants", "overrides")
+_WHOLE_JOB = ("name", "reference", "compile", "suites", "variants", "overrides", *RunKeys.model_fields)
 _ALWAYS_TEXT = {"env", "requires", "activate", "setup", "command", "name"}
 
 

@@ -14,11 +14,14 @@ from crosswarp_jobs.gpu_types import CPU, TABLE, VENDORS, GpuType, canonical, ve
 from crosswarp_jobs.jobfile import pytest_args
 from crosswarp_jobs.jobfile.document import Document, KeyPath
 from crosswarp_jobs.jobfile.loading import LoadedJob
-from crosswarp_jobs.jobfile.model import KINDS, Layer, Settings, parse_workers
+from crosswarp_jobs.jobfile.model import KINDS, Layer, Settings
+from crosswarp_jobs.jobfile.values import parse_workers
+from crosswarp_jobs.keys import LaneKeys
 from crosswarp_jobs.lanes import LaneSpec, Preparation, Source
 from crosswarp_jobs.submission import Submission
 
 MAX_LANES = 500
+_PLAIN_KEYS = ("requires", "env", "cwd", "junit", "recycle_after", "artifacts", "allow_empty", "allow_failure")
 _PREPARATION_KEYS = {"source", "activate", "python", "requirements", "setup"}
 
 
@@ -200,9 +203,7 @@ def _lane(
             variant=variant,
             **settings.model_dump(include=_PREPARATION_KEYS - {"source"}),
         ),
-        **settings.model_dump(
-            include={"requires", "env", "cwd", "junit", "recycle_after", "artifacts", "allow_empty", "allow_failure"}
-        ),
+        **settings.model_dump(include={*_PLAIN_KEYS, *LaneKeys.model_fields}),
     )
 
 

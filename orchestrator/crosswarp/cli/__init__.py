@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from crosswarp.cli import compiles, farm, jobs, runs
+from crosswarp.cli import admin, cards, compiles, farm, jobs, repro, runs, schedules, triage
 from crosswarp.cli.options import Given, HeadOption, HomeOption, TokenOption
 from crosswarp_jobs.errors import CrosswarpError
 
@@ -18,11 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (
-    jobs.run, jobs.check, runs.runs, runs.show, runs.logs, runs.cancel,
-    compiles.compiles, compiles.extract, farm.gpus, farm.head, farm.agent,
-):  # fmt: skip
-    app.command()(command)
+for subject in (jobs, runs, compiles, triage, repro, schedules, cards, farm, admin):
+    subject.register(app)
 
 
 def _print_version(asked: bool) -> None:

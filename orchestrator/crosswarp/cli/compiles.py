@@ -60,3 +60,8 @@ def extract(
         raise InputError(f"--timeout: {error}") from None
     place = Place(context, head, token, home)
     raise typer.Exit(extract_compile(run, number, seconds, place.head, place.token, place.home(), out))
+
+
+def register(app: typer.Typer) -> None:
+    for command in (compiles, extract):
+        app.command()(command)

@@ -1,4 +1,4 @@
-"""`head`, `agent` and `gpus`."""
+"""`head` and `agent`."""
 
 import contextlib
 import signal
@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from crosswarp.cli.options import DeclareOption, HeadOption, HomeOption, JsonOption, Place, TokenOption, print_json
+from crosswarp.cli.options import DeclareOption, HeadOption, HomeOption, Place, TokenOption
 
 DEFAULT_ADDRESS = "127.0.0.1:8470"
 
@@ -63,21 +63,6 @@ def agent(
         )
 
 
-def gpus(
-    context: typer.Context,
-    as_json: JsonOption = False,
-    head: HeadOption = None,
-    token: TokenOption = None,
-    home: HomeOption = None,
-) -> None:
-    """List the farm's cards, or with no head this host's."""
-    from crosswarp.reports import terminal
-
-    with Place(context, head, token, home).records() as records:
-        cards = records.cards()
-    if as_json:
-        print_json(cards)
-    elif cards:
-        terminal.print_cards(terminal.console(), cards)
-    else:
-        print("No agent has joined this farm yet. Start one with `crosswarp agent`.")
+def register(app: typer.Typer) -> None:
+    for command in (head, agent):
+        app.command()(command)

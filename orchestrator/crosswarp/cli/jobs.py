@@ -101,3 +101,8 @@ def check(
         print_json([{"id": lane.id, **lane.model_dump()} for lane in lanes])
     else:
         terminal.print_lanes(terminal.console(), lanes)
+
+
+def register(app: typer.Typer) -> None:
+    for command in (run, check):
+        app.command()(command)

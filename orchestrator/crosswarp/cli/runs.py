@@ -107,3 +107,8 @@ def cancel(
                 )
             time.sleep(0.1)
     print(f"Run {summary.run}: {summary.verdict}.")
+
+
+def register(app: typer.Typer) -> None:
+    for command in (runs, show, logs, cancel):
+        app.command()(command)

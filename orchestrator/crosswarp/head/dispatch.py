@@ -78,6 +78,9 @@ class Dispatch:
             case Started():
                 self._holdings[lease].assigned.remove(event.position)
                 self._holdings[lease].running.add(event.position)
+            case Finished(final=False):
+                self._holdings[lease].running.remove(event.position)
+                self._holdings[lease].assigned.add(event.position)
             case Finished():
                 return self._decide(self._holdings[lease], event)
             case Collected():

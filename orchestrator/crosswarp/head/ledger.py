@@ -10,22 +10,24 @@ from dataclasses import dataclass, field
 from crosswarp import metrics
 from crosswarp.head.builds import builds_of
 from crosswarp.head.dispatch import Dispatch, Replies
+from crosswarp.head.verdicts import diagnose, judge
 from crosswarp.store.database import transaction
 from crosswarp.store.journal import Journal
 from crosswarp.store.records import Records
 from crosswarp.store.state import State
-from crosswarp.triage import Diagnosis, classify
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.events import Build, Collected, Event, Finished, Problem
 from crosswarp_jobs.farm import Registration
 from crosswarp_jobs.lanes import LaneSpec
-from crosswarp_jobs.results import BAD, TIMINGS_MISSING, Verdict, ran_nothing, run_verdict, with_output
+from crosswarp_jobs.results import BAD, TIMINGS_MISSING, Verdict, run_verdict
 
 
 @dataclass(eq=False)
 class Run:
     id: int
     key: str
+    job_name: str
+    user: str
     labels: metrics.Labels
     lanes: list["Lane"] = field(default_factory=list)
     cancelled: bool = False
@@ -71,7 +73,9 @@ class Ledger:
     def load(self, row: sqlite3.Row) -> Run:
         """Take up a run from the database, new or left by an earlier head."""
         name = row["job_name"] if row["job_name"] in self.state.job_names(metrics.MAX_JOB_NAMES) else "other"
-        run = self.runs[row["id"]] = Run(row["id"], row["key"], metrics.Labels(name, bool(row["narrowed"])))
+        run = self.runs[row["id"]] = Run(
+            row["id"], row["key"], row["job_name"], row["user"], metrics.Labels(name, bool(row["narrowed"]))
+        )
         with transaction(self.db):
             self.journal.add_tallies(metrics.of_verdict(run.labels, "runs", None))
             for stored, spec in self.records.lanes(str(run.id)):
@@ -111,7 +115,7 @@ class Ledger:
         return replies
 
     def _apply(self, lease: Lease, event: Event) -> Replies:
-        diagnosis = _diagnose(event) if isinstance(event, Finished) and event.outcome in BAD else None
+        diagnosis = diagnose(event) if isinstance(event, Finished) and event.outcome in BAD else None
         self.journal.record(lease.lane.id, lease.id, event, diagnosis)
         if not isinstance(event, Problem) or self.journal.add_problem(lease.lane.id, event):
             self.journal.add_tallies(metrics.of_event(lease.labels, event))
@@ -141,7 +145,7 @@ class Ledger:
     def end_lane(self, lane: Lane) -> None:
         not_run = lane.dispatch.undecided
         with transaction(self.db):
-            lane.verdict = self._judge(lane)
+            lane.verdict = judge(self, lane)
             self._note_missing_timings(lane)
             self.journal.end_lane(lane.id, lane.verdict, not_run)
             self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", lane.verdict))
@@ -154,33 +158,6 @@ class Ledger:
                 self.journal.end_run(run.id, verdict)
                 self.journal.add_tallies(metrics.of_verdict(run.labels, "runs", verdict))
                 del self.runs[run.id]
-
-    def _judge(self, lane: Lane) -> Verdict:
-        counts, dispatch = self.records.counts(lane.id), lane.dispatch
-        tests_failed = bool(BAD & counts.keys())
-        if tests_failed or any(not each["unless_failed"] for each in self.records.problems(lane.id)):
-            self.journal.drop_explained_problems(lane.id)
-        if lane.run.cancelled:
-            return "cancelled"
-        if dispatch.stopped_because and tests_failed and dispatch.undecided:
-            self.journal.add_note(lane.id, dispatch.stopped_because)
-        elif dispatch.stopped_because and not tests_failed:
-            self.journal.add_problem(lane.id, Problem(message=dispatch.stopped_because))
-        elif not dispatch.closed and not self.records.problems(lane.id) and (empty := ran_nothing(counts)):
-            if lane.spec.allow_empty:
-                self.journal.add_note(lane.id, empty)
-            else:
-                self.journal.add_problem(lane.id, Problem(message=self._explain_empty(lane, empty)))
-        problems = self.records.problems(lane.id)
-        if tests_failed or any(not problem["farm"] for problem in problems):
-            return "failed"
-        return "incomplete" if problems or dispatch.undecided or dispatch.ids is None else "passed"
-
-    def _explain_empty(self, lane: Lane, empty: str) -> str:
-        reason = self.state.commonest_skip(lane.id)
-        return (
-            f"{empty}{f' The usual reason: {reason[:200]!r}.' if reason else ''} Set allow_empty if that is expected."
-        )
 
     def _note_missing_timings(self, lane: Lane) -> None:
         if self.records.compiles.any_in(lane.id) or any(
@@ -198,13 +175,3 @@ class Ledger:
         elif (lane.spec.env.get("TRITON_INTERPRET") or "0").lower() not in ("0", "false"):
             why = "Triton's interpreter compiles nothing"
         self.journal.add_note(lane.id, f"{TIMINGS_MISSING}: {why}.")
-
-
-def _diagnose(event: Finished) -> Diagnosis:
-    crashed, log = event.outcome == "crashed", with_output(event.report, event.output)
-    found = classify(log, event.signal if crashed else None, timed_out=event.outcome == "timeout")
-    if not event.in_compiler:
-        return found
-    # The agent saw the compiler at work, which no log can say as surely.
-    kind = "compiler_crash" if crashed and found.kind in ("segfault", "abort", "error") else found.kind
-    return dataclasses.replace(found, kind=kind, headline=event.report.partition("\n")[0])

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from crosswarp.store.schema import MIGRATIONS
+from crosswarp.store.schema import VERSION, migration
 from crosswarp_jobs.errors import InputError
 
 FILE_NAME = "crosswarp.db"
@@ -17,7 +17,7 @@ def connect(home: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=60, isolation_level=None)
     db.row_factory = sqlite3.Row
     try:
-        if _version(db) != len(MIGRATIONS):
+        if _version(db) != VERSION:
             with path.with_suffix(".lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 _migrate(db, path)
@@ -32,11 +32,11 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _migrate(db: sqlite3.Connection, path: Path) -> None:
-    if (version := _version(db)) > len(MIGRATIONS):
+    if (version := _version(db)) > VERSION:
         raise InputError(f"{path} is at version {version}, from a newer Crosswarp. Upgrade, or use another --home.")
     db.execute("PRAGMA journal_mode = WAL")
-    for number, script in enumerate(MIGRATIONS[version:], version + 1):
-        db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT;")
+    for number in range(version + 1, VERSION + 1):
+        db.executescript(f"BEGIN IMMEDIATE; {migration(number)}; PRAGMA user_version = {number}; COMMIT;")
 
 
 @contextlib.contextmanager

@@ -95,6 +95,8 @@ class Journal:
             " WHERE lease = :lease AND position = :position AND outcome IS NULL RETURNING id",
             {**vars(event), "lease": lease},
         ).fetchall()
+        if not event.final:
+            return
         self._db.execute(
             "UPDATE tests SET decided_by = ? WHERE lane = ? AND position = ?", (attempt, lane, event.position)
         )

@@ -1,0 +1,7 @@
+"""The keys that give a job its secrets."""
+
+from pydantic import BaseModel
+
+
+class AccessKeys(BaseModel):
+    pass

@@ -1,0 +1,7 @@
+"""The keys that say which failures count."""
+
+from pydantic import BaseModel
+
+
+class JudgingKeys(BaseModel):
+    pass

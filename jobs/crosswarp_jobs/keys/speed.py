@@ -1,0 +1,7 @@
+"""The keys that make a lane wait less for the compiler."""
+
+from pydantic import BaseModel
+
+
+class SpeedKeys(BaseModel):
+    pass

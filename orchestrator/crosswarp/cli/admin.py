@@ -1,0 +1,7 @@
+"""`token`, `doctor`, `backup` and `restore`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""`repro`, `rerun` and `bisect`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""`schedule`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""`triage`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,32 @@
+"""The API, a file for each subject. Routes run on the coordinator's loop, so long reads go `aside`."""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from crosswarp.head.coordinator import Coordinator
+from crosswarp.head.files import Files
+from crosswarp.head.intake import Intake
+from crosswarp.store.database import connect
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Services:
+    coordinator: Coordinator
+    intake: Intake
+    files: Files
+    ray_token: str
+
+    async def aside(self, read: Callable[[sqlite3.Connection], T]) -> T:
+        """In a thread, with a connection of its own."""
+
+        def with_own_connection() -> T:
+            with contextlib.closing(connect(self.intake.home)) as db:
+                return read(db)
+
+        return await asyncio.to_thread(with_own_connection)

@@ -1,0 +1,31 @@
+"""How an agent joins."""
+
+from fastapi import APIRouter
+
+from crosswarp.head.access import Agent
+from crosswarp.head.coordinator import log
+from crosswarp.head.routes import Services
+from crosswarp_agent.configuration import versions
+from crosswarp_jobs.errors import FarmError, InputError
+from crosswarp_jobs.farm import Registration, Welcome
+
+
+def router(services: Services) -> APIRouter:
+    routes, coordinator, roster, ours = APIRouter(), services.coordinator, services.coordinator.roster, versions()
+
+    @routes.post("/agents")
+    async def join(_: Agent, agent: Registration) -> Welcome:
+        for name, version in ours.items():
+            if (theirs := agent.versions.get(name)) != version:
+                raise InputError(f"This agent has {name} {theirs} and the head has {version}. They must be the same.")
+        if coordinator.cluster is None:
+            raise FarmError("The head is still starting.")
+        agent = roster.register(agent)
+        log.info("Agent %s is joining with %s.", agent.name, ", ".join(card.gpu_type for card in agent.cards))
+        return Welcome(name=agent.name, ray_address=coordinator.cluster.address, ray_token=services.ray_token)
+
+    @routes.get("/nodes/{node}")
+    async def node_state(_: Agent, node: str) -> dict[str, str]:
+        return {"state": roster.node_state(node)}
+
+    return routes

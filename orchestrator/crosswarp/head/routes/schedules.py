@@ -1,0 +1,9 @@
+"""Schedules."""
+
+from fastapi import APIRouter
+
+from crosswarp.head.routes import Services
+
+
+def router(services: Services) -> APIRouter:
+    return APIRouter()

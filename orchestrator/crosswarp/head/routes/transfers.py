@@ -1,0 +1,65 @@
+"""Snapshots and artifacts, up and down."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, Request
+from fastapi.responses import FileResponse
+
+from crosswarp.head.access import Agent, Reader, Runner
+from crosswarp.head.files import inside
+from crosswarp.head.routes import Services
+from crosswarp_agent.lease.artifacts import MAX_ARTIFACT_BYTES
+from crosswarp_agent.workspace.archive import MAX_SOURCE_BYTES
+from crosswarp_jobs.errors import InputError, NotFoundError
+
+
+def router(services: Services) -> APIRouter:
+    coordinator, files = services.coordinator, services.files
+    routes, records = APIRouter(), coordinator.ledger.records
+
+    @routes.put("/snapshots/{digest}", status_code=204)
+    async def put_snapshot(_: Runner, digest: str, request: Request) -> None:
+        destination = files.snapshot(digest)
+        # Headers and a poorly compressible source can make the archive larger than what it holds.
+        received, actual = await files.receive(request.stream(), MAX_SOURCE_BYTES * 5 // 4)
+        if actual != digest:
+            received.unlink()
+            raise InputError("The snapshot does not match its SHA-256.")
+        _move(received, destination)
+
+    @routes.get("/snapshots/{digest}")
+    async def get_snapshot(_: Agent, digest: str) -> FileResponse:
+        return _send(files.snapshot(digest))
+
+    @routes.put("/leases/{lease}/artifact", status_code=204)
+    async def put_artifact(_: Agent, lease: int, name: str, request: Request) -> None:
+        if not (held := coordinator.open_lease(lease)):
+            raise InputError(f"Lease {lease} has ended.")
+        inside(files.home, name)
+        received, _digest = await files.receive(request.stream(), MAX_ARTIFACT_BYTES)
+        _move(received, files.new_artifact(held.lane.run.id, held.lane.spec.id, held.agent.name, name))
+
+    @routes.get("/runs/{run}/artifacts")
+    async def artifacts(_: Reader, run: str) -> list[str]:
+        return files.artifact_names(records.number(run))
+
+    @routes.get("/runs/{run}/artifact")
+    async def get_artifact(_: Reader, run: str, name: str) -> FileResponse:
+        return _send(inside(files.artifacts(records.number(run)), name))
+
+    return routes
+
+
+def _move(received: Path, destination: Path) -> None:
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        received.replace(destination)
+    except OSError as error:
+        received.unlink()
+        raise InputError(f"The head cannot store it: {error.strerror}.") from None
+
+
+def _send(path: Path) -> FileResponse:
+    if not path.is_file():
+        raise NotFoundError(f"The head has no file {path.name}.")
+    return FileResponse(path, media_type="application/octet-stream")

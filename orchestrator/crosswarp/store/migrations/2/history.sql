@@ -1,0 +1,1 @@
+CREATE INDEX runs_by_job ON runs (job_name);
