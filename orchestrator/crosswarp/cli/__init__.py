@@ -48,7 +48,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     words, after = sys.argv[1:], None
     # The parser would drop `--`, and then a job file could not be told from pytest's first argument.
-    if "--" in words and {"run", "check"} & set(words[: (split := words.index("--"))]):
+    if "--" in words and {"run", "check", "repro", "rerun", "bisect"} & set(words[: (split := words.index("--"))]):
         words, after = words[:split], words[split + 1 :]
     try:
         app(words, prog_name="crosswarp", obj=Given(after_dashes=after))
