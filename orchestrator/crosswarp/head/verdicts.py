@@ -38,7 +38,7 @@ def _explain_empty(ledger: "Ledger", lane: "Lane", empty: str) -> str:
     return f"{empty}{f' The usual reason: {reason[:200]!r}.' if reason else ''} Set allow_empty if that is expected."
 
 
-def diagnose(event: Finished) -> Diagnosis:
+def diagnose(event: Finished, ledger: "Ledger | None" = None, lane: "Lane | None" = None) -> Diagnosis:
     crashed, log = event.outcome == "crashed", with_output(event.report, event.output)
     found = classify(log, event.signal if crashed else None, timed_out=event.outcome == "timeout")
     if not event.in_compiler:
