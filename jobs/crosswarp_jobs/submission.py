@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from crosswarp_jobs.jobfile.values import GitWord
+from crosswarp_jobs.jobfile.values import GitWord, Name
+from crosswarp_jobs.keys.sharing import Priority
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
@@ -37,6 +38,8 @@ class Submission(BaseModel):
     ref: str | None = None
     base: GitWord | None = None
     user: str = ""
+    priority: Priority | None = None
+    concurrency: Name | None = None
     as_module: bool = False
     """The user typed `python -m pytest`, which puts the current folder first on the import path."""
     snapshots: list[Snapshot] = []

@@ -6,12 +6,12 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from crosswarp.head.cluster import Cluster, LeaseLostError, Remote
+from crosswarp.head.cluster import Cluster, LeaseLostError
 from crosswarp.head.dispatch import MOST_BARREN_LEASES, Replies
 from crosswarp.head.intake import Admitted
 from crosswarp.head.ledger import Lane, Lease, Ledger
+from crosswarp.head.observers import Held, Observer
 from crosswarp.head.roster import Roster
 from crosswarp.head.scheduler import Demand, Grant, Offer, place
 from crosswarp.store.database import transaction
@@ -26,26 +26,13 @@ _ABORT_SECONDS = 15.0
 log = logging.getLogger("crosswarp")
 
 
-@dataclass(eq=False)
-class _Active:
-    lease: Lease
-    grants: list[Grant]
-    """One card, some cores, or a preparation."""
-    remote: Remote
-    task: asyncio.Task[None] | None = None
-    aborted_at: float | None = None
-
-    @property
-    def grant(self) -> Grant:
-        return self.grants[0]
-
-
 class Coordinator:
     def __init__(self, ledger: Ledger, roster: Roster, owner: str) -> None:
         self.ledger, self.roster = ledger, roster
         self.cluster: Cluster | None = None
+        self.observers: list[Observer] = []
         self._owner = owner
-        self._active: dict[int, _Active] = {}
+        self.held: dict[int, Held] = {}
         self._prepared: set[tuple[str, str]] = set()
         self._wake = asyncio.Event()
 
@@ -64,10 +51,10 @@ class Coordinator:
         self._wake.set()
 
     def open_lease(self, lease: int) -> Lease | None:
-        return self._active[lease].lease if lease in self._active else None
+        return self.held[lease].lease if lease in self.held else None
 
     def cards(self) -> list[CardStatus]:
-        holders = {each.grant.card: each.lease.lane for each in self._active.values()}
+        holders = {each.grant.card: each.lease.lane for each in self.held.values()}
         return [
             card.model_copy(update={"state": "busy", "run": str(lane.run.id), "lane": lane.spec.id})
             if (lane := holders.get(card.id))
@@ -76,7 +63,7 @@ class Coordinator:
         ]
 
     def waiting(self) -> Counter[str]:
-        leased = {each.lease.lane for each in self._active.values()}
+        leased = {each.lease.lane for each in self.held.values()}
         return Counter(lane.spec.gpu_type for lane in self.ledger.lanes() if lane not in leased)
 
     async def run(self) -> None:
@@ -109,7 +96,9 @@ class Coordinator:
 
     def _tick(self) -> None:
         self._read_runs()
-        for active in self._active.values():
+        for observer in self.observers:
+            observer.tick()
+        for active in self.held.values():
             overdue = active.aborted_at is not None and time.time() - active.aborted_at > _ABORT_SECONDS
             if active.task and (overdue or self.roster.node_state(active.lease.agent.node) == "gone"):
                 active.task.cancel()
@@ -119,10 +108,10 @@ class Coordinator:
         keys = {run.key for run in self.ledger.runs.values()}
         self._prepared = {pair for pair in self._prepared if pair[0].partition("/")[0] in keys}
         lanes = {lane.id: lane for lane in self.ledger.lanes()}
-        held = [grant for each in self._active.values() for grant in each.grants]
+        held = [grant for each in self.held.values() for grant in each.grants]
         demands = [_demand(lane, held) for lane in lanes.values() if lane.dispatch.wants]
         leases: dict[object, list[Grant]] = defaultdict(list)
-        for grant in place(demands, offers, held, self._prepared):
+        for grant in [] if self._objection() else place(demands, offers, held, self._prepared):
             together = grant.card and grant.demand.gpu_type == CORES
             leases[grant.demand.lane, grant.agent, CORES if together else grant.card].append(grant)
         for grants in leases.values():
@@ -130,8 +119,11 @@ class Coordinator:
         for lane in lanes.values():
             self.ledger.set_state(lane, self._state(lane, offers))
 
-    def _leases_of(self, lane: Lane) -> list[_Active]:
-        return [each for each in self._active.values() if each.lease.lane is lane]
+    def _objection(self) -> str | None:
+        return next(filter(None, (observer.objection() for observer in self.observers)), None)
+
+    def _leases_of(self, lane: Lane) -> list[Held]:
+        return [each for each in self.held.values() if each.lease.lane is lane]
 
     def _review(self, lane: Lane, offers: Sequence[Offer]) -> None:
         now, timeout, mine = time.time(), lane.spec.timeout, self._leases_of(lane)
@@ -155,6 +147,8 @@ class Coordinator:
         if not mine and not lane.dispatch.has_work:
             self.ledger.end_lane(lane)
             log.info("Run %d, lane %s: %s.", lane.run.id, lane.spec.id, lane.verdict)
+            for observer in self.observers if lane.run.id not in self.ledger.runs else ():
+                observer.run_ended(lane.run)
 
     def _give_up(self, lane: Lane, message: str) -> None:
         self.ledger.give_up(lane, Problem(message=message, farm=True))
@@ -162,7 +156,7 @@ class Coordinator:
     def _waits_only_for_its_own_run(self, lane: Lane) -> bool:
         """Starting Ray, and the run's other lanes taking their turns, are not time in the queue."""
         folder = lane.spec.files_read_back()
-        others = (each.lease.lane for each in self._active.values() if each.lease.lane.run is lane.run)
+        others = (each.lease.lane for each in self.held.values() if each.lease.lane.run is lane.run)
         return self.cluster is None or any(
             (_needs(other), other.spec.requires) == (_needs(lane), lane.spec.requires)
             or (folder and other.spec.files_read_back() == folder)
@@ -170,6 +164,8 @@ class Coordinator:
         )
 
     def _why_waiting(self, lane: Lane, offers: Sequence[Offer]) -> str:
+        if objection := self._objection():
+            return objection
         demand, what = _demand(lane, []), f"{lane.spec.gpu_type} card" if lane.spec.needs_card else "core"
         if any(map(demand.accepts, offers)):
             return f"every {what} is in use" + (", or the lane's folder is" if demand.folder else "")
@@ -200,10 +196,12 @@ class Coordinator:
         lease = self.ledger.open_lease(lane, agent, name, card, cores)
         builds = lane.builds if card else []
         order = Order(lease=lease.id, run_key=lane.run.key, lane=lane.spec, card=card, cores=cores, builds=builds)
-        self._active[lease.id] = active = _Active(lease, grants, self.cluster.start(order, agent.node, resources))
+        self.held[lease.id] = active = Held(lease, grants, self.cluster.start(order, agent.node, resources))
         self._tasks.create_task(self._attend(active))
+        for observer in self.observers:
+            observer.lease_began(active)
 
-    async def _attend(self, active: _Active) -> None:
+    async def _attend(self, active: Held) -> None:
         active.task = asyncio.current_task()
         lease, acknowledged, ended, problems = active.lease, 0, False, list[Problem]()
         try:
@@ -213,17 +211,22 @@ class Coordinator:
                     self._reply(self.ledger.commit(lease, events))
                     acknowledged, ended = events[-1][0], isinstance(events[-1][1], Ended)
                     problems += [event for _, event in events if isinstance(event, Problem)]
+                    for observer in self.observers:
+                        observer.committed(active, [event for _, event in events])
         except LeaseLostError as error:
             log.warning("Lease %d on %s was lost: %s", lease.id, lease.agent.name, str(error).partition("\n")[0])
         finally:
             active.remote.kill()
-            del self._active[lease.id]
-            self._reply(self.ledger.end_lease(lease, lost=not ended and active.aborted_at is None))
+            del self.held[lease.id]
+            lost = not ended and active.aborted_at is None
+            self._reply(self.ledger.end_lease(lease, lost=lost))
+            for observer in self.observers:
+                observer.lease_ended(active, lost=lost)
             if active.grant.card is None and active.aborted_at is None:
                 self._after_preparing(active, problems, ended)
             self.wake()
 
-    def _after_preparing(self, active: _Active, problems: Sequence[Problem], ended: bool) -> None:
+    def _after_preparing(self, active: Held, problems: Sequence[Problem], ended: bool) -> None:
         lane = active.lease.lane
         for other in _sharing(lane):
             for problem in problems if other.verdict is None else ():
@@ -235,8 +238,8 @@ class Coordinator:
 
     def _reply(self, replies: Replies) -> None:
         for lease, instruction in replies:
-            if lease in self._active:
-                self._active[lease].remote.deliver(instruction)
+            if lease in self.held:
+                self.held[lease].remote.deliver(instruction)
 
 
 def _sharing(lane: Lane) -> list[Lane]:

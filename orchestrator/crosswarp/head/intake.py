@@ -25,6 +25,7 @@ class Admitted:
     narrowed: bool
     submission: Submission
     lanes: list[LaneSpec]
+    concurrency: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Intake:
         lanes = plan(loaded, submission, farm)
         resolve = functools.cache(functools.partial(self._resolve, max(lane.timeout.setup for lane in lanes)))
         for lane in lanes:
+            lane.priority = lane.priority if submission.priority is None else submission.priority
             source = lane.preparation.source
             if source.git:
                 source.commit = resolve(source.git, source.ref)
@@ -45,7 +47,9 @@ class Intake:
             else:
                 self._attach_snapshot(source, submission)
         _separate_setups(lanes)
-        return Admitted(loaded.name, loaded.narrowed, submission, lanes)
+        return Admitted(
+            loaded.name, loaded.narrowed, submission, lanes, submission.concurrency or loaded.job.concurrency
+        )
 
     def _resolve(self, seconds: float, url: str, ref: str | None) -> str:
         try:

@@ -1,0 +1,53 @@
+"""How other parts of the head follow the coordinator's work."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crosswarp.head.cluster import Remote
+from crosswarp.head.ledger import Lease, Run
+from crosswarp.head.scheduler import Grant
+from crosswarp_jobs.events import Event
+
+
+@dataclass(eq=False)
+class Held:
+    """An open lease."""
+
+    lease: Lease
+    grants: list[Grant]
+    """Cards, cores, or a preparation."""
+    remote: Remote
+    task: asyncio.Task[None] | None = None
+    aborted_at: float | None = None
+
+    @property
+    def grant(self) -> Grant:
+        return self.grants[0]
+
+    @property
+    def cards(self) -> list[str]:
+        return [grant.card for grant in self.grants if grant.card]
+
+
+class Observer:
+    """Called on the coordinator's loop, so nothing here may block. An exception ends the head."""
+
+    def tick(self) -> None:
+        """A few times a second, before cards are given out."""
+
+    def objection(self) -> str | None:
+        """Why no lease may begin now. Waiting lanes show it."""
+        return None
+
+    def lease_began(self, held: Held) -> None:
+        pass
+
+    def committed(self, held: Held, events: Sequence[Event]) -> None:
+        pass
+
+    def lease_ended(self, held: Held, *, lost: bool) -> None:
+        pass
+
+    def run_ended(self, run: Run) -> None:
+        pass

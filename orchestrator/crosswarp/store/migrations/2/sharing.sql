@@ -1,0 +1,5 @@
+ALTER TABLE runs ADD COLUMN concurrency TEXT;
+ALTER TABLE runs ADD COLUMN schedule TEXT;
+ALTER TABLE lanes ADD COLUMN waiting_since REAL;
+ALTER TABLE leases ADD COLUMN other_cards TEXT NOT NULL DEFAULT '[]';
+CREATE TABLE usage (user TEXT PRIMARY KEY, seconds REAL NOT NULL, at REAL NOT NULL);
