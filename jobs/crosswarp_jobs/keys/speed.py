@@ -1,7 +1,10 @@
 """The keys that make a lane wait less for the compiler."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 
 class SpeedKeys(BaseModel):
-    pass
+    compile_ahead: bool = True
+    autotune: Literal["full", "quick"] = "full"
