@@ -1,0 +1,89 @@
+"""What makes a lease like the one that it repeats, and what every lease records so that it can be repeated."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+from crosswarp_agent.kinds.matching import line_up
+from crosswarp_agent.lease.context import Context
+from crosswarp_agent.processes.commands import run_within
+from crosswarp_agent.workspace.git import git_environment
+from crosswarp_jobs.events import Noted
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.repeats import Installed
+
+_NEVER_BORROWED = ("__pycache__", ".pytest_cache", ".git")
+
+
+def as_before(context: Context, sites: Sequence[str]) -> Context:
+    """`sites` are the package folders of the job's Python."""
+    searched = [*filter(None, context.env.get("PYTHONPATH", "").split(os.pathsep)), *sites]
+    context.link.emit(Installed(packages=packages(context.cwd / folder for folder in searched)))
+    repeat = context.lane.repeat
+    return _standing_in(context, sites) if repeat and repeat.copied_folder else context
+
+
+def offered(lane: LaneSpec, ids: list[str]) -> list[str]:
+    """The lane's tests, from all that a worker collected. One that is wanted and absent stays, and so shows."""
+    if not (lane.repeat and lane.repeat.chosen):
+        return ids
+    indexes = line_up(lane.repeat.ids, ids)
+    return [lane.repeat.ids[at] if (index := indexes[at]) is None else ids[index] for at in lane.repeat.chosen]
+
+
+def packages(folders: Iterable[Path]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            for entry in sorted(os.listdir(folder)):
+                if named := re.fullmatch(r"([\w.]+)-([\w.+!]+)(?:-py[\d.]+)?\.(?:dist|egg)-info", entry, re.ASCII):
+                    found.setdefault(re.sub(r"[_.]+", "-", named[1]).lower(), named[2])
+    return found
+
+
+def _standing_in(context: Context, sites: Sequence[str]) -> Context:
+    """The user's Python may import from the folder itself, and so would test today's code under an old run's name."""
+    folder = Path(str(context.lane.preparation.source.path)).resolve()
+    copy = context.cwd.parents[depth - 1] if (depth := len(Path(context.lane.cwd).parts)) else context.cwd
+    if not context.lane.preparation.setup and (borrowed := _borrow_ignored(context, folder, copy)):
+        names = ", ".join(borrowed[:5]) + (f" and {len(borrowed) - 5} more" if len(borrowed) > 5 else "")
+        context.link.emit(Noted(message=f"Files that git ignores are in no snapshot, so today's were used: {names}."))
+
+    def moved(path: str) -> str:
+        place = Path(path).resolve()
+        return str(copy / place.relative_to(folder)) if os.path.isabs(path) and place.is_relative_to(folder) else path
+
+    paths = [moved(path) for path in context.env.get("PYTHONPATH", "").split(os.pathsep) if path]
+    paths += [moved(path) for path in _editable_roots(sites) if moved(path) != path]
+    return dataclasses.replace(context, env={**context.env, "PYTHONPATH": os.pathsep.join(paths)}) if paths else context
+
+
+def _borrow_ignored(context: Context, folder: Path, copy: Path) -> list[str]:
+    """Link to what a test may need and no snapshot holds, such as an extension that was built in place."""
+    argv = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    listed = run_within(context.limit("setup"), argv, git_environment(context.env), folder)
+    borrowed = []
+    for name in (each.rstrip("/") for each in listed.output.split("\0") if listed.ok and each):
+        if Path(name).name not in _NEVER_BORROWED and os.path.lexists(folder / name):
+            with contextlib.suppress(OSError):
+                (copy / name).symlink_to(folder / name)
+            borrowed += [name] * (copy / name).is_symlink()
+    return borrowed
+
+
+def _editable_roots(sites: Sequence[str]) -> Iterator[str]:
+    for site in map(Path, sites):
+        for listing in site.glob("*.pth"):
+            with contextlib.suppress(OSError, ValueError):
+                yield from (line for line in listing.read_text().splitlines() if line.startswith("/"))
+        for origin in site.glob("*.dist-info/direct_url.json"):
+            with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+                facts = json.loads(origin.read_text())
+                if facts["dir_info"]["editable"]:
+                    root = unquote(urlparse(facts["url"]).path)
+                    yield from filter(os.path.isdir, (f"{root}/src", f"{root}/python", root))

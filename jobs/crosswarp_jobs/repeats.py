@@ -1,0 +1,109 @@
+"""A lane that repeats an earlier one: what it is asked to do, and what it finds."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+MOST_REPEATS = 1000
+
+
+class Effort(BaseModel):
+    repeat: Annotated[int, Field(ge=1, le=MOST_REPEATS)] = 1
+    minimize: bool = False
+    debug: bool = False
+    bundle: bool = False
+    yes_or_no: bool = False
+    """Only whether the fault shows: the tests that it needs are known, and its first showing ends the lane."""
+
+
+class Repeat(BaseModel):
+    kind: Literal["pytest", "command", "compile"]
+    """Of the lane that is repeated."""
+    run: str | None = None
+    """None for a failure that was reported from outside."""
+    hash_seed: int | None = None
+    versions: dict[str, str] = {}
+    """As they were then."""
+    card: str | None = None
+    copied_folder: bool = False
+    """The source is a copy, and the folder that it stands in for is on the agent's host."""
+    ids: list[str] = []
+    """Every case of each test function involved, since some cases can be told apart only by position."""
+    chosen: list[int] = []
+    """The tests to run, as places in `ids`. With none, all run."""
+    before: list[int] = []
+    """What ran before the chosen test in its worker."""
+    signatures: list[str] = []
+    """Those that count as the same fault. With none, the first failure decides."""
+    effort: Effort = Effort()
+
+
+class Trial(BaseModel):
+    """One fresh process."""
+
+    purpose: Literal["whole", "alone", "replay", "sweep", "cut", "dump"]
+    before: int = 0
+    """How many tests ran first."""
+    answer: Literal["same", "other", "passed", "unreached"]
+    """The same fault, another one, none, or the test did not run."""
+    detail: str = ""
+    seconds: float = 0
+
+
+class Reproduction(BaseModel):
+    reproduced: int = 0
+    attempts: int = 0
+    needs: list[str] = []
+
+
+class Finding(Reproduction):
+    test: str | None = None
+    signatures: list[str] = []
+    minimal: bool = False
+    """`needs` was cut as far as it would go."""
+    other_failures: int = 0
+    """Among `attempts`."""
+    trials: list[Trial] = []
+
+
+class Reproduced(BaseModel):
+    """All that the lease has found so far."""
+
+    type: Literal["reproduced"] = "reproduced"
+    finding: Finding
+
+
+class Installed(BaseModel):
+    """The version of each package that the job's Python sees."""
+
+    type: Literal["installed"] = "installed"
+    packages: dict[str, str]
+
+
+def hash_seed(run_key: str, lane: str) -> int:
+    """One for the lane, so that every worker collects sets in the same order."""
+    return int.from_bytes(hashlib.sha256(f"{run_key} {lane}".encode()).digest()[:4])
+
+
+def overall(findings: Iterable[Finding | None]) -> Reproduction | None:
+    """The lanes' counts added up, with the needs of the first that showed the fault."""
+    if not (found := [finding for finding in findings if finding]):
+        return None
+    return Reproduction(
+        reproduced=sum(finding.reproduced for finding in found),
+        attempts=sum(finding.attempts for finding in found),
+        needs=next((finding.needs for finding in found if finding.reproduced), []),
+    )
+
+
+def drift(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Each difference as a phrase, the toolchain first."""
+    first = ("triton", "torch", "driver", "python")
+    names = sorted({*then, *now}, key=lambda name: ((*first, name).index(name), name))
+    return [
+        f"{name} {then.get(name, 'absent')} -> {now.get(name, 'absent')}"
+        for name in names
+        if then.get(name) != now.get(name)
+    ]
