@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 DUMP_ALL_THREADS = signal.SIGRTMAX - 5
 DUMP_ONE_THREAD = signal.SIGRTMAX - 6
 _KEPT_CHARACTERS = 32 * 1024
+_PR_SET_PTRACER = 0x59616D61
 
 
 class Channel:
@@ -24,13 +25,17 @@ class Channel:
         self._exit = os._exit
         self.settings = self.receive()
         self._stacks: int = self.settings["stack_fd"]
-        for each in (descriptor, self._stacks):
+        self._faults: int = self.settings.get("fault_fd", self._stacks)
+        for each in (descriptor, self._stacks, self._faults):
             os.set_inheritable(each, False)
         # Chained to the default action, which is to die: a hung call that the signal wakes must not go on.
         faulthandler.register(DUMP_ALL_THREADS, self._stacks, all_threads=True, chain=True)
         faulthandler.register(DUMP_ONE_THREAD, self._stacks, all_threads=False)
         os._exit = self._exit_with_stack
         self.catch_faults()
+        os.register_at_fork(after_in_child=self._leave_faults_to_the_worker)
+        if self.settings.get("debugger"):
+            _admit_debugger(self.settings["debugger"])
 
     @property
     def in_child(self) -> bool:
@@ -38,7 +43,13 @@ class Channel:
         return _getpid() != self._pid
 
     def catch_faults(self) -> None:
-        faulthandler.enable(self._stacks, all_threads=True)
+        faulthandler.enable(self._faults, all_threads=True)
+
+    def _leave_faults_to_the_worker(self) -> None:
+        """A write to that pipe stops the worker for the debugger."""
+        self._faults = self._stacks
+        if faulthandler.is_enabled():
+            self.catch_faults()
 
     def _exit_with_stack(self, status: int) -> NoReturn:
         if not self.in_child:
@@ -58,6 +69,15 @@ class Channel:
     def receive(self) -> dict[str, Any]:
         message: dict[str, Any] = _decode(self._lines.readline().decode() or "{}")
         return message
+
+
+def _admit_debugger(agent: int) -> None:
+    """Under Yama, which Ubuntu has on, only a process that is named here, or its children, may attach."""
+    with contextlib.suppress(Exception), open("/proc/sys/kernel/yama/ptrace_scope") as scope:
+        if scope.read().strip() == "1":
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(agent), 0, 0, 0)
 
 
 # Bound now, since tests patch these names.

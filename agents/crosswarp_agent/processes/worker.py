@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import signal
 import socket
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from crosswarp_agent.processes import memory
+from crosswarp_agent.processes import debugger, memory, postmortem
 from crosswarp_agent.processes.commands import TICK, Exit, Limit
 from crosswarp_agent.processes.output import OutputPipe
 from crosswarp_agent.processes.tree import ProcessTree, readable
@@ -29,18 +30,21 @@ _RUNNER_FRAME = re.compile(r'^  File ".*/(_pytest|pluggy|crosswarp_probe)/.*\n|^
 @dataclass(frozen=True)
 class Death(Exit):
     stack: str = ""
+    postmortem: str = ""
+    """The last kernel and the native stack. It goes last in a report."""
 
 
 class Worker:
     def __init__(self, python: str, module: str, settings: Message, env: Mapping[str, str], cwd: Path) -> None:
         self._resources = contextlib.ExitStack()
-        self.output, self.session, self._stacks = (
-            self._resources.enter_context(contextlib.closing(OutputPipe())) for _ in range(3)
+        self._env, self._cwd, self._since = env, cwd, time.time()
+        self.output, self.session, self._stacks, self._faults = (
+            self._resources.enter_context(contextlib.closing(OutputPipe())) for _ in range(4)
         )
         self._socket, theirs = socket.socketpair()
         self._resources.enter_context(self._socket)
         with theirs:
-            shared = (theirs.fileno(), self.session.writer, self._stacks.writer)
+            shared = (theirs.fileno(), self.session.writer, self._stacks.writer, self._faults.writer)
             argv = [python, "-u", LAUNCHER, module, str(theirs.fileno())]
             self._tree = ProcessTree(argv, env, cwd, self.output.writer, pass_fds=shared, expendable=True)
         self._resources.enter_context(self._tree)
@@ -49,22 +53,27 @@ class Worker:
         self._messages: deque[Message] = deque()
         self._sampled_at: int | None = None
         self._next_sample = 0.0
-        self.send({**settings, "session_fd": self.session.writer, "stack_fd": self._stacks.writer})
+        self._trap = debugger.Trap(self._faults.reader, self._tree.pid, env)
+        pipes = {"session_fd": self.session.writer, "stack_fd": self._stacks.writer, "fault_fd": self._faults.writer}
+        self.send({**settings, **pipes, "debugger": os.getpid() if debugger.find(env) else None})
 
     def send(self, message: Message) -> None:
         with contextlib.suppress(OSError):
             self._socket.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self, overrun: Callable[[], Limit | None]) -> Message | Death:
-        pipes = {pipe.reader: pipe for pipe in (self.output, self.session, self._stacks)}
+        pipes = {pipe.reader: pipe for pipe in (self.output, self.session, self._stacks, self._faults)}
         while not self._messages:
             ready = readable([*self._watched, *pipes], TICK)
             for descriptor in ready & pipes.keys():
                 pipes[descriptor].drain()
+            if self._faults.reader in ready:
+                self._trap.spring()
+                self._tree.send(signal.SIGCONT)
             if self._socket.fileno() in ready:
                 self._read()
             elif (status := self._tree.wait(0)) is not None:
-                return Death(status, self.output.take(), None, self._stack())
+                return self._death(Exit(status, self.output.take()))
             elif limit := overrun():
                 return self._end_hang(limit)
             else:
@@ -77,6 +86,7 @@ class Worker:
     def between_tests(self) -> int:
         """Forget the stacks so far, and give the memory held."""
         self._stacks.take()
+        self._faults.take()
         self._sampled_at = self.private_bytes()
         return self._sampled_at
 
@@ -110,10 +120,14 @@ class Worker:
         while self._tree.wait(TICK / 10) is None and time.monotonic() < deadline:
             self._stacks.drain()
         self._tree.kill()
-        return Death(-signal.SIGKILL, self.output.take(), limit, self._stack())
+        return self._death(Exit(-signal.SIGKILL, self.output.take(), limit))
+
+    def _death(self, ended: Exit) -> Death:
+        found = postmortem.examine(ended, self._env, self._cwd, self._since, self._tree.pid, self._trap.stack)
+        return Death(ended.status, ended.output, ended.overran, self._stack(), found)
 
     def _stack(self) -> str:
-        text = self._stacks.take()
+        text = self._stacks.take() + self._faults.take()
         start = text.find("Fatal Python error")
         if start < 0:
             start = max(text.rfind("Stack (most recent call first)"), 0)

@@ -1,0 +1,172 @@
+"""A crashed process's native stack, from gdb: taken while the process is held in its signal handler, or from a core."""
+
+import contextlib
+import fcntl
+import glob
+import os
+import re
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from crosswarp_agent.processes.commands import Limit, run_within
+
+ALWAYS_VARIABLE = "CROSSWARP_NATIVE_STACKS"
+SPENT = "Not taken, since this lease's crashes have used their time with the debugger. `crosswarp repro` takes one."
+
+_FREE_SECONDS = 1.0
+_SHARE = 0.05
+_GDB_SECONDS = 60
+_STOP_SECONDS = 1.0
+_MOST_FRAMES = 48
+_LARGE_BYTES = 40 * 1024**2
+_HANDLER = "<signal handler called>"
+# No scripts from the job's libraries, no symbol server, and no argument values, which may be secrets.
+_SETTINGS = ("auto-load off", "debuginfod enabled off", "print frame-arguments none", "print address off", "width 0")
+_FRAME = re.compile(r"#\d+ +(.*)")
+_ARGUMENTS = re.compile(r" \((?:[\w@]+=\.\.\.(?:, )?)*\)(?= at | from |$)")
+
+
+class _Allowance:
+    """gdb holds up the crashed worker's slot, so it gets a share of the lease's time."""
+
+    def __init__(self) -> None:
+        self._since, self._used, self._lock = time.monotonic(), 0.0, threading.Lock()
+
+    def spend(self, seconds: float) -> None:
+        with self._lock:
+            self._used += seconds
+
+    def left(self, env: Mapping[str, str]) -> bool:
+        return env.get(ALWAYS_VARIABLE) == "all" or self._used < _FREE_SECONDS + _SHARE * (
+            time.monotonic() - self._since
+        )
+
+
+_allowance = _Allowance()
+
+
+def find(env: Mapping[str, str]) -> str | None:
+    return None if env.get(ALWAYS_VARIABLE) == "none" else shutil.which("gdb", path=env.get("PATH"))
+
+
+class Trap:
+    """Has the kernel stop a process, with all its threads, as soon as its fault handler writes to a pipe."""
+
+    def __init__(self, reader: int, pid: int, env: Mapping[str, str]) -> None:
+        self._reader, self._pid, self._env = reader, pid, env
+        self._gdb = find(env)
+        self.stack = ""
+        self.sprung = False
+        if self._gdb:
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGSTOP)
+                fcntl.fcntl(reader, fcntl.F_SETOWN, pid)
+                fcntl.fcntl(reader, fcntl.F_SETFL, fcntl.fcntl(reader, fcntl.F_GETFL) | os.O_ASYNC)
+
+    def spring(self) -> None:
+        """The pipe has data. The caller has to continue the process afterwards."""
+        if self.sprung or not self._gdb:
+            return
+        self.sprung = True
+        stopped = self._stopped()
+        fcntl.fcntl(self._reader, fcntl.F_SETFL, fcntl.fcntl(self._reader, fcntl.F_GETFL) & ~os.O_ASYNC)
+        if not _allowance.left(self._env):
+            self.stack = SPENT
+        elif stopped:
+            self.stack = _attach(self._gdb, self._pid)
+
+    def _stopped(self) -> bool:
+        deadline = time.monotonic() + _STOP_SECONDS
+        with contextlib.suppress(psutil.Error):
+            while (status := psutil.Process(self._pid).status()) != psutil.STATUS_ZOMBIE:
+                if status == psutil.STATUS_STOPPED or time.monotonic() > deadline:
+                    return bool(status == psutil.STATUS_STOPPED)
+                time.sleep(0.001)
+        return False
+
+
+def _attach(gdb: str, pid: int) -> str:
+    """gdb takes ten seconds to read torch and Triton, so a large library is read only once the stack leads there."""
+    sizes = {}
+    with contextlib.suppress(OSError):
+        for path in set(re.findall(r" r-x. .*? (/.*)", Path(f"/proc/{pid}/maps").read_text(errors="replace"))):
+            with contextlib.suppress(OSError):
+                sizes[path] = os.path.getsize(path)
+    unread = {path for path, size in sizes.items() if size > _LARGE_BYTES}
+    while True:
+        # The loader may know a library by a link's name, which differs after `.so`.
+        names = {_stem(path) for path in sizes.keys() - unread}
+        pattern = r"\|".join(re.sub(r"[^\w-]", ".", name) + r"\.so" for name in sorted(names))
+        read = ["-iex", "set auto-solib-add off", "-ex", f"sharedlibrary {pattern}"] if unread else []
+        output = _ask(gdb, ["-p", str(pid), *read, "-ex", f"thread apply all bt {_MOST_FRAMES + 16}"])
+        stack = faulting_frames(output)
+        if not (reached := {path for path in unread if f"/{_stem(path)}.so" in stack}):
+            refused = re.search(r"ptrace: .*", output)
+            return stack or (f"gdb could not attach: {refused[0]}" if refused else "")
+        unread -= reached
+
+
+def _stem(library: str) -> str:
+    return os.path.basename(library).partition(".so")[0]
+
+
+def from_core(env: Mapping[str, str], cwd: Path, since: float, pid: int | None = None) -> str:
+    """From the newest core file that the host wrote after `since`, if it writes them to files."""
+    gdb, core = find(env), _newest_core(cwd, since, pid)
+    if not (gdb and core):
+        return ""
+    if not _allowance.left(env):
+        return SPENT
+    program = re.search(r"^ *0x.* (/.*)$", _ask(gdb, ["-c", core, "-ex", "info proc mappings"]), re.MULTILINE)
+    if not program:
+        return ""
+    output = _ask(gdb, [program[1], "-c", core, "-ex", "echo Thread \\n", "-ex", f"bt {_MOST_FRAMES + 16}"])
+    return faulting_frames(output) or _numbered(_frames(output.rpartition("\nThread ")[2]))
+
+
+def _newest_core(cwd: Path, since: float, pid: int | None) -> str | None:
+    with contextlib.suppress(OSError):
+        pattern = Path("/proc/sys/kernel/core_pattern").read_text().strip()
+        if pattern.startswith(("|", "@")):
+            return None
+        if "%p" not in pattern and Path("/proc/sys/kernel/core_uses_pid").read_text().strip() == "1":
+            pattern += ".%p"
+        wanted = re.sub("%.", lambda found: str(pid) if pid and found[0] == "%p" else "*", glob.escape(pattern))
+        paths = [cwd / name for name in glob.glob(wanted, root_dir=cwd)]
+        fresh = [path for path in paths if path.is_file() and path.stat().st_mtime >= since]
+        return str(max(fresh, key=lambda path: path.stat().st_mtime)) if fresh else None
+    return None
+
+
+def _ask(gdb: str, words: Sequence[str]) -> str:
+    began = time.monotonic()
+    settings = [word for setting in _SETTINGS for word in ("-iex", f"set {setting}")]
+    argv = [gdb, "-nx", "-batch", *settings, *words]
+    # gdb may print a stack for each of hundreds of threads, and only the ends of a long output are kept.
+    only_faulting = ["sh", "-c", f'"$@" 2>&1 | grep -F -A {_MOST_FRAMES + 2} -e "{_HANDLER}" -e ptrace:', "sh"]
+    try:
+        limit = Limit.from_now(_GDB_SECONDS, "gdb's limit")
+        return run_within(limit, [*only_faulting * ("-p" in words), *argv], {"PATH": os.defpath}, Path("/")).output
+    finally:
+        _allowance.spend(time.monotonic() - began)
+
+
+def faulting_frames(output: str) -> str:
+    """What lies under a signal handler in gdb's output."""
+    _, handler, rest = output.partition(_HANDLER)
+    # A handler that passes the signal on stands above the one that it came from.
+    return _numbered(_frames(rest.partition("\nThread ")[0].rpartition(_HANDLER)[2])) if handler else ""
+
+
+def _frames(text: str) -> list[str]:
+    return [_ARGUMENTS.sub("", found[1]) for line in text.splitlines() if (found := _FRAME.match(line))]
+
+
+def _numbered(frames: Sequence[str]) -> str:
+    return "\n".join(f"#{number} {frame[:400]}" for number, frame in enumerate(frames[:_MOST_FRAMES]))

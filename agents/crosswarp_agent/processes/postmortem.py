@@ -1,0 +1,32 @@
+"""What else can be said of a process that has died: its last kernel, and its native stack."""
+
+import contextlib
+import glob
+from collections.abc import Mapping
+from pathlib import Path
+
+from crosswarp_agent.processes import debugger
+from crosswarp_agent.processes.commands import Exit
+from crosswarp_jobs.postmortem import LastKernel, sections
+from crosswarp_probe import last_kernel
+from crosswarp_probe.compiles.log import LOG_VARIABLE
+
+
+def examine(
+    ended: Exit, env: Mapping[str, str], cwd: Path, since: float, pid: int | None = None, stack: str = ""
+) -> str:
+    """Text to end a report with. `since` is by `time.time`. With no `pid`, any process that had `env` counts."""
+    if not (ended.overran or ended.status < 0):
+        return ""
+    if ended.crash_signal and not stack.startswith("#"):
+        stack = debugger.from_core(env, cwd, since, pid) or stack
+    return sections(_last_kernel(env.get(LOG_VARIABLE), pid), stack if ended.crash_signal else "")
+
+
+def _last_kernel(compile_log: str | None, pid: int | None) -> LastKernel | None:
+    noted = {}
+    for name in glob.glob(last_kernel.path(glob.escape(compile_log), pid or "*")) if compile_log else ():
+        with contextlib.suppress(OSError, ValueError), open(name, encoding="utf-8", errors="replace") as file:
+            at, verb, width, kernel = file.readline(1024).rstrip("\n").split(" ", 3)
+            noted[int(at)] = LastKernel(kernel, int(width), verb == "launched")
+    return noted[max(noted)] if noted else None
