@@ -44,20 +44,30 @@ class Collected(BaseModel):
     ids: list[str]
     max_failures: int = 0
     junitxml: str | None = None
+    ordered: bool = False
+    """A flag or a plugin has put the tests in this order on purpose."""
 
 
 class Wanted(BaseModel):
     type: Literal["wanted"] = "wanted"
     slot: int
     slots: int
-    busy: bool
-    """The slot has a test, and asks for the one to follow it."""
+    count: int = 1
+
+
+class Returned(BaseModel):
+    """Tests that the slot was given and will not start."""
+
+    type: Literal["returned"] = "returned"
+    slot: int
+    positions: list[int]
 
 
 class Started(BaseModel):
     type: Literal["started"] = "started"
     position: int
     worker: str
+    pid: int | None = None
 
 
 class Finished(BaseModel):
@@ -77,6 +87,8 @@ class Finished(BaseModel):
     """It died or hung inside a compile."""
     final: bool = True
     """Otherwise the attempt decides nothing, and the lease may start the test again."""
+    excused: str = ""
+    """Why the card or the host, rather than the test, is to blame. The head decides whether it counts."""
 
 
 class Compiled(BaseModel):
@@ -121,7 +133,7 @@ class Ended(BaseModel):
 
 
 Event = Annotated[
-    Observed | Collected | Wanted | Started | Finished | Compiled | Problem | Noted | Logged | Ended,
+    Observed | Collected | Wanted | Returned | Started | Finished | Compiled | Problem | Noted | Logged | Ended,
     Field(discriminator="type"),
 ]
 
@@ -131,14 +143,18 @@ class Plan(BaseModel):
 
     type: Literal["plan"] = "plan"
     ids: list[str]
+    crashes: int = 0
+    """How many of them cost a worker last time."""
 
 
 class Assign(BaseModel):
-    """The answer to `Wanted`. No tests means that the slot is done."""
+    """The answer to `Wanted`. No tests means that the slot is done, unless it is to ask again `later`."""
 
     type: Literal["assign"] = "assign"
     slot: int
     positions: list[int]
+    later: bool = False
+    upcoming: list[int] = []
 
 
 class Stop(BaseModel):

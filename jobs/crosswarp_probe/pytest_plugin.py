@@ -11,6 +11,7 @@ import pytest
 
 from crosswarp_probe import device
 from crosswarp_probe.channel import Channel, clip
+from crosswarp_probe.pytest_order import Successor, ordered_on_purpose
 from crosswarp_probe.pytest_outcomes import settle, skip_reason
 from crosswarp_probe.pytest_output import LogStream, StandardStreams, divert_terminal
 
@@ -76,10 +77,13 @@ class Plugin:
             last_failed=_hand_over_last_failed(session.config),
             collect_only=session.config.option.collectonly,
             versions=device.versions(),
+            rootdir=str(session.config.rootpath),
+            ordered=ordered_on_purpose(session),
         )
+        successor = Successor(session, self._channel)
         while "run" in (order := self._channel.receive()):
-            following = None if order["next"] is None else session.items[order["next"]]
-            self._run(session, session.items[order["run"]], following)
+            item = session.items[order["run"]]
+            self._run(session, item, successor.begin(item, order["next"], firm=order["firm"]))
         # The agent has every failure already.
         session.config.option.tbstyle = "no"
         return True

@@ -5,26 +5,43 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crosswarp.head.backlog import Past
 from crosswarp.head.dispatch import Dispatch
 from crosswarp_agent.kinds.matching import line_up
-from crosswarp_jobs.events import Assign, Collected, Finished, Started, Wanted
+from crosswarp_jobs.events import Assign, Collected, Finished, Returned, Started, Wanted
+
+
+def pasts(count):
+    if not count:
+        return st.just(Past())
+    positions = st.integers(0, count - 1)
+    return st.builds(Past, st.dictionaries(positions, st.floats(0, 100)), st.lists(positions, unique=True))
 
 
 @given(st.integers(0, 40), st.data())
 def test_every_test_gets_exactly_one_outcome_whatever_is_lost(count, data):
-    dispatch, decided = Dispatch(divisible=True), Counter()
+    past = data.draw(pasts(count))
+    dispatch, decided = Dispatch(divisible=True, recall=lambda _: past), Counter()
     queues, leases, losses = {}, iter(range(10**6)), data.draw(st.integers(0, 6))
     while dispatch.has_work:
         if dispatch.wants and len(queues) < 3 and (not queues or data.draw(st.booleans())):
             dispatch.open(lease := next(leases))
-            dispatch.apply(lease, Collected(ids=[str(number) for number in range(count)]))
+            dispatch.apply(
+                lease, Collected(ids=[f"{number // 7}.py::f{number // 3}[{number}]" for number in range(count)])
+            )
             queues[lease] = []
             continue
         assert queues, "tests are undecided, but the lane has no lease and wants none"
         lease = data.draw(st.sampled_from(list(queues)))
         if not queues[lease]:
-            replies = dispatch.apply(lease, Wanted(slot=0, slots=1, busy=data.draw(st.booleans())))
+            replies = dispatch.apply(lease, Wanted(slot=0, slots=1, count=data.draw(st.integers(1, 9))))
             queues[lease] = next(reply.positions for _, reply in replies if isinstance(reply, Assign))
+        if len(queues[lease]) > 1 and data.draw(st.booleans()):
+            returned = Returned(slot=0, positions=queues[lease][1:])
+            assert dispatch.accepts(lease, returned)
+            dispatch.apply(lease, returned)
+            assert not dispatch.accepts(lease, returned)
+            del queues[lease][1:]
         lost = not queues[lease]
         if not lost:
             started = Started(position=queues[lease].pop(0), worker="w")
@@ -44,6 +61,22 @@ def test_every_test_gets_exactly_one_outcome_whatever_is_lost(count, data):
             del queues[lease]
 
     assert decided == dict.fromkeys(range(count), 1)
+
+
+def test_a_test_that_kills_its_host_does_not_take_its_neighbour_with_it():
+    dispatch = Dispatch(divisible=True, slots=2)
+    for lease in range(3):
+        dispatch.open(lease)
+        dispatch.apply(lease, Collected(ids=["killer", "neighbour"]))
+        for slot in range(2):
+            (_, answer), *_ = dispatch.apply(lease, Wanted(slot=slot, slots=2))
+            for position in answer.positions:
+                dispatch.apply(lease, Started(position=position, worker="w"))
+        if lease < 2:
+            assert dispatch.exhausted(lease) == []
+            dispatch.close(lease)
+
+    assert dispatch.exhausted(2) == [0]
 
 
 IDS = st.lists(st.tuples(st.sampled_from("fg"), st.sampled_from("abc[:")).map("t[1].py::{0[0]}[{0[1]}]".format))

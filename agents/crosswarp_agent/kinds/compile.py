@@ -7,4 +7,4 @@ from crosswarp_agent.lease.context import Context
 
 def run(context: Context) -> None:
     settings = {"target": context.lane.gpu_type, "builds": [build.model_dump() for build in context.order.builds]}
-    Pool(context, "compile_worker", settings, looks_ahead=False).run(serve, context.order.cores)
+    Pool(context, "compile_worker", settings).run(serve, context.order.cores)

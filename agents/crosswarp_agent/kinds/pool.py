@@ -1,30 +1,31 @@
 """The workers of one lease: a slot for each, refilled with a fresh process whenever its worker is lost."""
 
-import itertools
+import contextlib
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+from crosswarp_agent.kinds.runner import Runner
+from crosswarp_agent.kinds.skipping import skipped
+from crosswarp_agent.kinds.spares import Spares
 from crosswarp_agent.lease.context import Context
 from crosswarp_jobs.events import Stop
 from crosswarp_jobs.jobfile.values import MAX_WORKERS
 
 
 class Pool:
-    def __init__(self, context: Context, module: str, settings: Mapping[str, object], *, looks_ahead: bool) -> None:
-        """A worker that `looks_ahead` has to know each test's successor before it starts the test."""
-        self.looks_ahead = looks_ahead
+    def __init__(self, context: Context, module: str, settings: Mapping[str, object]) -> None:
         self.context = context
-        self.module = module
-        self.settings = settings
+        self.spares = Spares(context, self.new_runner)
         self.fatal_files: set[str] = set()
         """Files whose import kills a worker. Later workers leave them out."""
         self.failures = 0
         self.failed: dict[str, bool] = {}
         self.last_failed_file: Path | None = None
         self._lock = threading.RLock()
-        self._numbers = itertools.count(1)
+        self._module, self._settings = module, settings
+        self._skipped: dict[int, str] | None = None
         self._threads = ThreadPoolExecutor(MAX_WORKERS)
         self._slots: list[Future[None]] = []
 
@@ -35,7 +36,7 @@ class Pool:
 
     def run(self, serve: Callable[["Pool", int], None], workers: int | str) -> None:
         self._serve = serve
-        with self._threads:
+        with contextlib.closing(self.spares), self._threads:
             self.grow(workers)
             for slot in self._slots:
                 slot.exception()
@@ -55,8 +56,14 @@ class Pool:
             self.context.link.deliver(Stop(when="soon"))
             raise
 
-    def name_worker(self) -> str:
-        return f"w{self.context.order.lease}-{next(self._numbers)}"
+    def new_runner(self) -> Runner:
+        return Runner(self.context, self._module, {**self._settings, "fatal_files": sorted(self.fatal_files)})
+
+    def skipped(self, ids: Sequence[str], rootdir: Path) -> Mapping[int, str]:
+        with self._lock:
+            if self._skipped is None:
+                self._skipped = skipped(self.context, ids, rootdir)
+            return self._skipped
 
     def count_failure(self) -> int:
         with self._lock:

@@ -2,13 +2,13 @@
 
 from crosswarp_agent.kinds import last_failed
 from crosswarp_agent.kinds.pool import Pool
+from crosswarp_agent.kinds.runner import pytest_settings
 from crosswarp_agent.kinds.slot import serve
 from crosswarp_agent.lease.context import Context
 
 
 def run(context: Context) -> None:
-    settings = {"args": context.lane.args, "as_module": context.lane.as_module}
-    pool = Pool(context, "pytest_worker", settings, looks_ahead=True)
+    pool = Pool(context, "pytest_worker", pytest_settings(context))
     try:
         pool.run(serve, context.lane.workers or 1)
     finally:

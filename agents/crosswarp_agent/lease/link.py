@@ -2,11 +2,11 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from crosswarp_agent.processes.commands import AbortedError
-from crosswarp_jobs.events import Assign, Collected, Ended, Event, Instruction, Plan, Wanted
+from crosswarp_jobs.events import Assign, Collected, Ended, Event, Instruction, Plan, Returned, Wanted
 
 _BATCH = 500
 _LINGER_SECONDS = 0.05
@@ -19,19 +19,26 @@ class Link:
         """Start no more tests."""
         self.surplus = threading.Event()
         """No test is left for a worker that has yet to collect."""
+        self.crashes_expected = 0
+        self.screen: Callable[[Event], Sequence[Event]] = lambda event: [event]
+        """What is sent in an event's place. It may block."""
         self._changed = threading.Condition()
         self._unacknowledged: deque[tuple[int, str]] = deque()
         self._last = self._last_urgent = 0
         self._plan: list[str] | None = None
         self._plan_asked = False
-        self._assigned: dict[int, list[int]] = {}
+        self._assigned: dict[int, Assign] = {}
 
     def emit(self, event: Event) -> None:
+        for each in self.screen(event):
+            self._send(each)
+
+    def _send(self, event: Event) -> None:
         text = event.model_dump_json()
         with self._changed:
             self._last += 1
             self._unacknowledged.append((self._last, text))
-            if isinstance(event, Collected | Wanted | Ended):
+            if isinstance(event, Collected | Wanted | Returned | Ended):
                 self._last_urgent = self._last
             if self._last_urgent == self._last or len(self._unacknowledged) == 1:
                 self._changed.notify_all()
@@ -48,9 +55,9 @@ class Link:
     def deliver(self, instruction: Instruction) -> None:
         with self._changed:
             if isinstance(instruction, Plan):
-                self._plan = instruction.ids
+                self._plan, self.crashes_expected = instruction.ids, instruction.crashes
             elif isinstance(instruction, Assign):
-                self._assigned[instruction.slot] = instruction.positions
+                self._assigned[instruction.slot] = instruction
             else:
                 self.surplus.set()
                 if instruction.when != "idle":
@@ -68,7 +75,7 @@ class Link:
             self._wait(lambda: self._plan is not None)
             return self._plan or []
 
-    def assignment(self, wanted: Wanted) -> list[int]:
+    def assignment(self, wanted: Wanted) -> Assign:
         with self._changed:
             self.emit(wanted)
             self._wait(lambda: wanted.slot in self._assigned)

@@ -23,12 +23,16 @@ def git_environment(env: Mapping[str, str]) -> dict[str, str]:
     return kept | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 
 
+def mirror_folder(url: str, home: Path) -> Path:
+    return home / "mirrors" / hashlib.sha256(url.encode()).hexdigest()[:16]
+
+
 class Mirror:
     def __init__(self, url: str, home: Path, env: Mapping[str, str], steps: Steps) -> None:
         self._url = url
         self._env = git_environment(env)
         self._steps = steps
-        self._folder = home / "mirrors" / hashlib.sha256(url.encode()).hexdigest()[:16]
+        self._folder = mirror_folder(url, home)
         self._lock = self._folder.with_suffix(".lock")
 
     def resolve(self, ref: str | None) -> str:

@@ -13,6 +13,8 @@ from crosswarp_jobs.keys.sharing import RunKeys
 from crosswarp_jobs.submission import Submission
 
 _WHOLE_JOB = ("name", "reference", "compile", "suites", "variants", "overrides", *RunKeys.model_fields)
+# These change when or how fast a job runs, and not what it shows.
+_NOT_NARROWING = ("priority", "timeout.queue", "fail_on", "order", "spares", "compile_ahead", *RunKeys.model_fields)
 _ALWAYS_TEXT = {"env", "requires", "activate", "setup", "command", "name"}
 
 
@@ -49,7 +51,8 @@ def load(submission: Submission) -> LoadedJob:
         if suite not in job.suites:
             known = f"It has: {', '.join(job.suites)}." if job.suites else "It has no suites."
             raise InputError(f'--suite: {document.name} has no suite "{suite}".{suggestion(suite, job.suites)} {known}')
-    narrowed = bool(submission.gpus or submission.suites or submission.set or submission.args is not None)
+    changed = any(each.partition("=")[0].strip() not in _NOT_NARROWING for each in submission.set)
+    narrowed = bool(submission.gpus or submission.suites or changed or submission.args is not None)
     return LoadedJob(job.name or PurePath(submission.job_file).stem, job, document, command_line, changes, narrowed)
 
 

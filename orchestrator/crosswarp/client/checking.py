@@ -4,6 +4,7 @@ from pathlib import Path
 
 from crosswarp.client.local import this_host
 from crosswarp.client.snapshot import folder_of
+from crosswarp.triage import grounds
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.jobfile.planning import FarmTypes, plan
 from crosswarp_jobs.lanes import LaneSpec
@@ -18,6 +19,7 @@ def check_job(submission: Submission, farm: FarmTypes | None, home: Path) -> tup
     for lane in lanes:
         if lane.preparation.source.path:
             folder_of(lane.preparation.source)
+    grounds.gather(submission, lanes)
     types = dict.fromkeys(lane.gpu_type for lane in lanes if lane.needs_card)
     if farm.only_a_guess:
         return lanes, [

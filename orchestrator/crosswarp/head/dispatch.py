@@ -1,16 +1,28 @@
 """One lane's tests: which wait, which are with which lease, and what to tell each lease. No clock, no I/O."""
 
 import sys
-from collections import Counter, deque
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from crosswarp_jobs.events import Assign, Collected, Event, Finished, Instruction, Plan, Problem, Started, Stop, Wanted
+from crosswarp.head.backlog import Backlog, Past
+from crosswarp_jobs.events import (
+    Assign,
+    Collected,
+    Event,
+    Finished,
+    Instruction,
+    Plan,
+    Problem,
+    Returned,
+    Started,
+    Stop,
+    Wanted,
+)
 from crosswarp_jobs.results import BAD
 
 MOST_INTERRUPTIONS = 3
 MOST_BARREN_LEASES = 5
-_LARGEST_BATCH = 100
 
 Replies = list[tuple[int, Instruction]]
 
@@ -22,11 +34,15 @@ class _Holding:
     assigned: set[int] = field(default_factory=set)
     running: set[int] = field(default_factory=set)
     decided_any: bool = False
+    excused: bool = False
+    told_idle: bool = False
 
 
 class Dispatch:
-    def __init__(self, *, divisible: bool, slots: int = 1) -> None:
-        """A lane that is not `divisible` runs whole in one lease."""
+    def __init__(
+        self, *, divisible: bool, slots: int = 1, recall: Callable[[Sequence[str]], Past] = lambda _: Past()
+    ) -> None:
+        """A lane that is not `divisible` runs whole in one lease. `recall` gives the past of a list of tests."""
         self.divisible = divisible
         self.ids: list[str] | None = None
         self.undecided = 0
@@ -36,14 +52,24 @@ class Dispatch:
         self.interruptions: Counter[int] = Counter()
         self.barren_leases = 0
         self._slots = slots
-        self._pending: deque[int] = deque()
+        self._recall = recall
+        self._crashes = 0
+        self._pending = Backlog([], [], Past())
+        self._suspects: list[int] = []
+        """On their last chance. They run one at a time, so that a test that kills its host takes no other with it."""
+        self._on_trial: int | None = None
         self._holdings: dict[int, _Holding] = {}
         self._failures = self._max_failures = 0
 
-    def resume(self, tests: Sequence[tuple[str, bool]], failures: int, max_failures: int) -> None:
+    def resume(
+        self, tests: Sequence[tuple[str, bool]], failures: int, max_failures: int, *, ordered: bool = False
+    ) -> None:
         self.ids = [name for name, _ in tests]
-        self._pending = deque(position for position, (_, decided) in enumerate(tests) if not decided)
-        self.undecided = len(self._pending)
+        past = self._recall(self.ids) if self.divisible else Past()
+        waiting = [position for position, (_, decided) in enumerate(tests) if not decided]
+        self.undecided, self._crashes = len(waiting), past.crashes
+        self._pending = Backlog(self.ids, self._without_suspects(waiting), Past() if ordered else past)
+        self._try_next_suspect()
         self._failures, self._max_failures = failures, max_failures
         self._check_failures()
 
@@ -64,6 +90,11 @@ class Dispatch:
     def open(self, lease: int, slots: int | None = None) -> None:
         self._holdings[lease] = _Holding(slots or self._slots)
 
+    def excuse(self, lease: int) -> None:
+        """It was asked to stop, so it is not to blame if it runs nothing."""
+        if lease in self._holdings:
+            self._holdings[lease].excused = True
+
     def accepts(self, lease: int, event: Event) -> bool:
         """Only the lease that was given a test may speak for it, and only once."""
         holding = self._holdings.get(lease)
@@ -71,6 +102,8 @@ class Dispatch:
             return holding is not None and event.position in holding.assigned
         if isinstance(event, Finished):
             return holding is not None and event.position in holding.running
+        if isinstance(event, Returned):
+            return holding is not None and holding.assigned.issuperset(event.positions)
         return True
 
     def apply(self, lease: int, event: Event) -> Replies:
@@ -78,6 +111,10 @@ class Dispatch:
             case Started():
                 self._holdings[lease].assigned.remove(event.position)
                 self._holdings[lease].running.add(event.position)
+                return self._dismiss_the_idle()
+            case Returned():
+                self._holdings[lease].assigned.difference_update(event.positions)
+                self._pending.give_back(event.positions, (lease, event.slot))
             case Finished(final=False):
                 self._holdings[lease].running.remove(event.position)
                 self._holdings[lease].assigned.add(event.position)
@@ -100,43 +137,69 @@ class Dispatch:
         """What the lease did not finish goes back to the front."""
         if holding := self._holdings.pop(lease, None):
             self.interruptions.update(holding.running)
-            self._pending.extendleft(sorted(holding.assigned | holding.running, reverse=True))
+            self._pending.disown((lease, slot) for slot in holding.heard_from)
+            unfinished = sorted(holding.assigned | holding.running)
+            self._on_trial = None if self._on_trial in unfinished else self._on_trial
+            self._pending.give_back(self._without_suspects(unfinished))
+            self._try_next_suspect()
             if holding.decided_any or holding.running:
                 self.barren_leases = 0
-            elif not self._holdings:
+            elif not self._holdings and not holding.excused:
                 self.barren_leases += 1
+
+    def _without_suspects(self, positions: Sequence[int]) -> list[int]:
+        suspects = {at for at in positions if self.divisible and self.interruptions[at] + 1 >= MOST_INTERRUPTIONS}
+        self._suspects += sorted(suspects)
+        return [at for at in positions if at not in suspects]
+
+    def _try_next_suspect(self) -> None:
+        if self._on_trial is None and self._suspects:
+            self._on_trial = self._suspects.pop(0)
+            self._pending.give_back([self._on_trial])
 
     def _unheard(self) -> int:
         return sum(max(0, holding.slots - len(holding.heard_from)) for holding in self._holdings.values())
 
     def _collected(self, lease: int, event: Collected) -> Replies:
         if self.ids is None:
-            self.resume([(name, False) for name in event.ids], 0, event.max_failures)
+            self.resume([(name, False) for name in event.ids], 0, event.max_failures, ordered=event.ordered)
         if not self.divisible:
-            self._holdings[lease].assigned.update(self._take(len(self._pending)))
-        return [(lease, Plan(ids=self.ids or []))]
+            self._holdings[lease].assigned.update(self._pending.take_all())
+        return [(lease, Plan(ids=self.ids or [], crashes=self._crashes))]
 
     def _assign(self, lease: int, event: Wanted) -> Replies:
         holding = self._holdings[lease]
         holding.slots = event.slots
         holding.heard_from.add(event.slot)
+        if self.stopped_because or holding.excused:
+            return [(lease, Assign(slot=event.slot, positions=[]))]
+        slot, slots = (lease, event.slot), sum(each.slots for each in self._holdings.values())
         # Batches shrink as the lane drains, so that its workers end together.
-        size = max(1, min(_LARGEST_BATCH, len(self._pending) // (4 * sum(h.slots for h in self._holdings.values()))))
-        # A busy worker holds its next test for good, so the last few are left to workers that have none yet.
-        if self.stopped_because or (event.busy and len(self._pending) <= self._unheard()):
-            size = 0
-        positions = self._take(size)
+        positions = self._pending.take(slot, max(1, min(event.count, len(self._pending) // (2 * slots))), slots)
+        later = not positions and self._any_unstarted()
         holding.assigned.update(positions)
-        replies: Replies = [(lease, Assign(slot=event.slot, positions=positions))]
-        return replies if self._pending or not self._unheard() else replies + self._tell_all(Stop(when="idle"))
+        answer = Assign(slot=event.slot, positions=positions, later=later, upcoming=self._pending.upcoming(slot))
+        return [(lease, answer), *self._dismiss_the_idle()]
 
-    def _take(self, count: int) -> list[int]:
-        return [self._pending.popleft() for _ in range(min(count, len(self._pending)))]
+    def _any_unstarted(self) -> bool:
+        """A slot that is held up gives back the tests that it has not started."""
+        return bool(self._pending) or any(holding.assigned for holding in self._holdings.values())
+
+    def _dismiss_the_idle(self) -> Replies:
+        if not self.divisible or self._suspects or self._any_unstarted():
+            return []
+        untold = [lease for lease, holding in self._holdings.items() if not holding.told_idle]
+        for lease in untold:
+            self._holdings[lease].told_idle = True
+        return [(lease, Stop(when="idle")) for lease in untold]
 
     def _decide(self, holding: _Holding, event: Finished) -> Replies:
         holding.running.remove(event.position)
         holding.decided_any = True
         self.undecided -= 1
+        if event.position == self._on_trial:
+            self._on_trial = None
+            self._try_next_suspect()
         self._failures += event.outcome in BAD
         if self.stopped_because:
             return []

@@ -95,18 +95,18 @@ class Journal:
             " WHERE lease = :lease AND position = :position AND outcome IS NULL RETURNING id",
             {**vars(event), "lease": lease},
         ).fetchall()
-        if not event.final:
-            return
-        self._db.execute(
-            "UPDATE tests SET decided_by = ? WHERE lane = ? AND position = ?", (attempt, lane, event.position)
-        )
-        self._count(lane, event.outcome, 1)
         if diagnosis:
             self._db.execute(
                 "INSERT INTO failures (run, attempt, kind, signature, message)"
                 " SELECT run, ?, ?, ?, ? FROM lanes WHERE id = ?",
                 (attempt, diagnosis.kind, diagnosis.signature, diagnosis.headline, lane),
             )
+        if not event.final:
+            return
+        self._db.execute(
+            "UPDATE tests SET decided_by = ? WHERE lane = ? AND position = ?", (attempt, lane, event.position)
+        )
+        self._count(lane, event.outcome, 1)
 
     def _count(self, lane: int, outcome: str, count: int) -> None:
         sql = "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count"

@@ -1,0 +1,85 @@
+"""The tests that one slot holds. It holds none for long: what waits behind a slow test goes back for others to take."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+from crosswarp_agent.kinds.collection import Collection
+from crosswarp_agent.kinds.pool import Pool
+from crosswarp_agent.kinds.runner import Lookahead
+from crosswarp_jobs.events import Finished, Returned, Started, Wanted
+
+_HOLD_SECONDS = 0.4
+_ASK_AGAIN_SECONDS = 0.05
+_LARGEST_BATCH = 256
+_NOT_COLLECTED = "This worker did not collect the test, though another did. Make collection the same in every process."
+
+
+class Hand(Lookahead):
+    def __init__(self, pool: Pool, slot: int, on_tick: Callable[[], None]) -> None:
+        super().__init__()
+        self.positions: deque[int] = deque()
+        self._pool, self._link, self._slot, self._on_tick = pool, pool.context.link, slot, on_tick
+        self._drawn_at, self._drawn, self._played = 0.0, 0, 0
+
+    def use(self, collection: Collection, worker: str) -> None:
+        self._collection, self._worker = collection, worker
+
+    def play(self) -> tuple[int, int] | None:
+        """The next test's position and the worker's index for it, or None when the slot is done."""
+        if (index := self._peek(busy=False)) is None:
+            return None
+        position = self.positions.popleft()
+        self._played += 1
+        if time.monotonic() - self._drawn_at > _HOLD_SECONDS:
+            self.give_back()
+        following = self._collection.indexes[self.positions[0]] if self.positions else None
+        self.firm = following is not None
+        self.index = following if self.firm else index + 1 if index + 1 < self._collection.size else None
+        self._on_tick()
+        return position, index
+
+    def while_running(self, seconds: float) -> None:
+        if seconds > _HOLD_SECONDS:
+            self.give_back()
+            self._on_tick()
+
+    def settle(self) -> int | None:
+        return self._peek(busy=True)
+
+    def give_back(self) -> None:
+        if self.positions:
+            self._link.emit(Returned(slot=self._slot, positions=list(self.positions)))
+            self.positions.clear()
+
+    def _peek(self, *, busy: bool) -> int | None:
+        while not self._link.stopping.is_set() and (self.positions or self._draw(busy=busy)):
+            if self.positions and (index := self._collection.indexes[self.positions[0]]) is not None:
+                return index
+            if self.positions:
+                self._decide(
+                    Finished(position=self.positions.popleft(), outcome="error", seconds=0, report=_NOT_COLLECTED)
+                )
+        return None
+
+    def _draw(self, *, busy: bool) -> bool:
+        """Whether it is worth looking again."""
+        # As many as would take half of the holding time at the last batch's pace.
+        pace = self._played / max(time.monotonic() - self._drawn_at, 1e-3)
+        count = max(1, min(int(pace * _HOLD_SECONDS / 2), 4 * self._drawn, _LARGEST_BATCH))
+        answer = self._link.assignment(Wanted(slot=self._slot, slots=self._pool.size, count=count))
+        self._drawn_at, self._drawn, self._played = time.monotonic(), len(answer.positions), 0
+        for position in answer.positions:
+            if (reason := self._collection.skipped.get(position)) is None:
+                self.positions.append(position)
+            else:
+                self._played += 1
+                self._decide(Finished(position=position, outcome="skipped", seconds=0, report=reason))
+        if answer.later and not busy:
+            self._link.stopping.wait(_ASK_AGAIN_SECONDS)
+            return True
+        return bool(answer.positions)
+
+    def _decide(self, finished: Finished) -> None:
+        self._link.emit(Started(position=finished.position, worker=self._worker))
+        self._link.emit(finished)

@@ -1,0 +1,99 @@
+"""Workers that import while others run tests, so that one is ready when a worker is lost."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from crosswarp_agent.kinds.runner import Runner, Start
+from crosswarp_agent.lease.context import Context
+from crosswarp_agent.processes.commands import TICK, AbortedError
+from crosswarp_jobs.jobfile.values import MAX_WORKERS
+
+_MOST_BY_DEFAULT = 4
+_WORTH_HIDING_SECONDS = 1.0
+
+
+def spares_wanted(*, losses: int, start_seconds: float, running_seconds: float, cores: int) -> int:
+    """A spare costs a start and holds memory, so a short run in which no worker is lost gets none."""
+    if start_seconds < _WORTH_HIDING_SECONDS:
+        return 0
+    if not losses:
+        return int(running_seconds > 2 * start_seconds)
+    return min(losses, max(2, cores // 2), _MOST_BY_DEFAULT)
+
+
+class Spares:
+    def __init__(self, context: Context, new_runner: Callable[[], Runner]) -> None:
+        self.losses = 0
+        """Workers replaced in this lease, or lost in the lane's last run."""
+        self._context, self._new_runner = context, new_runner
+        self._lock = threading.Lock()
+        self._threads = ThreadPoolExecutor(MAX_WORKERS)
+        self._waiting: deque[Future[tuple[Runner, Start]]] = deque()
+        self._model: Start | None = None
+        self._since = 0.0
+        self._closed = self._ending = False
+
+    def learn(self, start: Start) -> None:
+        """The first sound start shows what a spare's should be like."""
+        if self._model is None:
+            self._model, self._since = start, time.monotonic()
+
+    def top_up(self) -> None:
+        if self._model is None or self._context.link.surplus.is_set():
+            return
+        if (wanted := self._context.lane.spares) is None:
+            wanted = spares_wanted(
+                losses=self.losses,
+                start_seconds=self._model.seconds,
+                running_seconds=time.monotonic() - self._since,
+                cores=self._context.host.cores,
+            )
+        with self._lock:
+            while len(self._waiting) < wanted and not self._closed:
+                self._waiting.append(self._threads.submit(self._start))
+
+    def take(self, check: Callable[[], None]) -> tuple[Runner, Start] | None:
+        """The spare that is furthest on. `check` is called while it imports, and may raise."""
+        with self._lock:
+            spare = self._waiting.popleft() if self._waiting else None
+        self.top_up()
+        if spare is None:
+            return None
+        try:
+            while not wait([spare], TICK).done:
+                check()
+            runner, start = spare.result()
+        except BaseException:
+            with self._lock:
+                self._waiting.append(spare)
+            raise
+        assert self._model is not None
+        known = {each["id"] for each in (*self._model.errors, *self._model.skips)}
+        if runner.worker.private_bytes() and known >= {each["id"] for each in (*start.errors, *start.skips)}:
+            return runner, start
+        # It may have failed only because it started beside a running worker, which the suite never asked for.
+        with runner:
+            self._closed = True
+        return None
+
+    def _start(self) -> tuple[Runner, Start]:
+        def check() -> None:
+            if self._ending:
+                raise AbortedError
+
+        with contextlib.ExitStack() as unless_ready:
+            runner = unless_ready.enter_context(self._new_runner())
+            start = runner.collect(check)
+            unless_ready.pop_all()
+        return runner, start
+
+    def close(self) -> None:
+        self._closed = self._ending = True
+        with self._threads:
+            for spare in self._waiting:
+                if not spare.exception():
+                    spare.result()[0].__exit__()

@@ -1,0 +1,29 @@
+"""How a lane's tests went the last time that each of them ran."""
+
+import sqlite3
+from collections.abc import Collection
+
+_LANES_BACK = 5
+
+
+def last_attempts(db: sqlite3.Connection, lane: int, names: Collection[str]) -> dict[str, tuple[str, float]]:
+    """An outcome and seconds by test id. Narrowed runs count: this orders tests and judges nothing."""
+    earlier = db.execute(
+        "SELECT other.id FROM lanes this JOIN runs ours ON ours.id = this.run"
+        " JOIN runs theirs ON theirs.job_name = ours.job_name AND theirs.id < ours.id"
+        " JOIN lanes other ON other.run = theirs.id AND other.total > 0"
+        " WHERE this.id = :lane AND"
+        " json_extract(other.spec, '$.suite', '$.gpu_type', '$.variant', '$.kind') ="
+        " json_extract(this.spec, '$.suite', '$.gpu_type', '$.variant', '$.kind')"
+        " ORDER BY theirs.id DESC LIMIT :back",
+        {"lane": lane, "back": _LANES_BACK},
+    ).fetchall()
+    found: dict[str, tuple[str, float]] = {}
+    sql = "SELECT name, outcome, seconds FROM tests JOIN attempts ON attempts.id = decided_by WHERE tests.lane = ?"
+    for (other,) in earlier:
+        for name, outcome, seconds in db.execute(sql, (other,)):
+            if name in names:
+                found.setdefault(name, (outcome, seconds))
+        if len(found) == len(names):
+            break
+    return found
