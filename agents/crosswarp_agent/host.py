@@ -11,6 +11,13 @@ from crosswarp_jobs.gpu_types import GpuType
 HOST_FILE = "host.json"
 
 
+class JobUser(BaseModel):
+    name: str
+    ids: tuple[int, int]
+    """The user's and the main group's."""
+    home: Path
+
+
 class Host(BaseModel):
     home: Path
     env: dict[str, str]
@@ -19,11 +26,14 @@ class Host(BaseModel):
     token: str
     table: list[GpuType]
     default_python: str | None = None
+    job_user: JobUser | None = None
+    jobs_scratch: Path | None = None
+    """Set in the job user's view of the host, which has no way into the node's folder."""
 
     @property
     def scratch(self) -> Path:
         """The node's private folder, which goes when the node does, however that ends."""
-        return Path.home()
+        return self.jobs_scratch or Path.home()
 
     def to_text(self) -> str:
         # Variables need not be valid UTF-8, which pydantic's own encoder insists on.

@@ -1,14 +1,20 @@
 """Calls to the head's API, with its refusals turned into our errors."""
 
 import contextlib
+import functools
 import ipaddress
+import os
+import re
+import ssl
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import httpx
 
-from crosswarp_jobs.errors import FarmError, InputError, NotFoundError
+from crosswarp_jobs.errors import CrosswarpError, FarmError, InputError, NotFoundError
+
+CA_VARIABLE = "CROSSWARP_CA"
 
 
 class UnreachableError(FarmError):
@@ -19,6 +25,19 @@ def is_loopback(host: str) -> bool:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
+
+
+@functools.cache
+def trusted() -> ssl.SSLContext:
+    """The system's authorities and the farm's own. It is read once, so a lease keeps it when it changes its user."""
+    context = ssl.create_default_context()
+    if path := os.environ.get(CA_VARIABLE):
+        try:
+            context.load_verify_locations(os.path.expanduser(path))
+        except OSError as error:
+            why = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+            raise InputError(f"{CA_VARIABLE}={path} cannot be used: {why}. Name a copy of the head's ca.pem.") from None
+    return context
 
 
 class HeadApi:
@@ -39,7 +58,7 @@ class HeadApi:
             timeout=httpx.Timeout(600, connect=5),
             # A proxy must not see loopback traffic, and plain HTTP need not pay for loading certificates.
             trust_env=not is_loopback(address.host),
-            verify=address.scheme == "https",
+            verify=address.scheme == "https" and trusted(),
         )
 
     @contextlib.contextmanager
@@ -50,7 +69,20 @@ class HeadApi:
                     self._refused(response)
                 yield response
         except httpx.TransportError as error:
-            raise UnreachableError(f"Cannot reach the head at {self.url}: {error or type(error).__name__}") from None
+            raise self._explained(error) from None
+
+    def _explained(self, error: httpx.TransportError) -> CrosswarpError:
+        said = str(error) or type(error).__name__
+        if found := re.search(r"certificate verify failed: (.*?)\.? \(", said):
+            advice = f"Set {CA_VARIABLE} to a copy of tls/ca.pem from the head's home folder."
+            if "mismatch" in found[1]:
+                advice = "Use a name that it has, or start the head with --tls-name."
+            return InputError(f"The certificate of {self.url} is not trusted: {found[1]}. {advice}")
+        if "WRONG_VERSION_NUMBER" in said or "record layer failure" in said:
+            said = "it does not speak TLS. Write http://, or start the head with --tls."
+        elif "disconnected without" in said and self.url.startswith("http:"):
+            said += " If the head was started with --tls, write https://."
+        return UnreachableError(f"Cannot reach the head at {self.url}: {said}")
 
     def _refused(self, response: httpx.Response) -> None:
         try:

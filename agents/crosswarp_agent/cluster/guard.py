@@ -1,11 +1,15 @@
 """The one guard: the environment in which every Ray process runs, nodes and drivers alike."""
 
 import os
+import secrets
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-_FARM_SECRETS = ("CROSSWARP_TOKEN", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")
+from crosswarp_agent.access.private import write_privately
+from crosswarp_jobs.keys.access import FARM_VARIABLES
+
+_UNMISTAKABLE = 16
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -23,12 +27,29 @@ _SETTINGS = {
     "RAY_health_check_timeout_ms": "4000",
     "RAY_health_check_failure_threshold": "3",
     "RAY_DISABLE_IMPORT_WARNING": "1",
+    "RAY_ROTATION_MAX_BYTES": "10000000",
+    "RAY_ROTATION_BACKUP_COUNT": "1",
 }
 
 
 def host_environment() -> dict[str, str]:
     """What jobs inherit. Take it before `guarded` is applied to this process."""
-    return {name: value for name, value in os.environ.items() if name not in (*_FARM_SECRETS, "CROSSWARP_HEAD")}
+    token = os.environ.get("CROSSWARP_TOKEN", "").strip()
+    return {
+        name: value
+        for name, value in os.environ.items()
+        # A token is copied into other variables too, as by sudo into SUDO_COMMAND.
+        if name not in (*FARM_VARIABLES, "CROSSWARP_HEAD") and not (len(token) >= _UNMISTAKABLE and token in value)
+    }
+
+
+def new_credentials(*, tls: bool) -> str:
+    """What lets a node into one life of a cluster: Ray's token and, below it, the authority for Ray's TLS."""
+    if not tls:
+        return secrets.token_hex(32)
+    from crosswarp_agent.access.certificates import new_authority
+
+    return f"{secrets.token_hex(32)}\n{new_authority('cluster')}"
 
 
 def private_folder() -> Path:
@@ -37,10 +58,22 @@ def private_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="cw-", dir=None if short else "/tmp"))
 
 
-def guarded(env: Mapping[str, str], folder: Path, token: str) -> dict[str, str]:
+def guarded(env: Mapping[str, str], folder: Path, credentials: str) -> dict[str, str]:
+    token, _, authority = credentials.partition("\n")
     # Without this file in HOME, Ray probes the cloud providers' metadata addresses.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     kept = {name: value for name, value in env.items() if not name.startswith("RAY_")}
     # Packages installed with `pip --user` are found through the real HOME.
     kept.setdefault("PYTHONUSERBASE", str(Path(env.get("HOME", "~")).expanduser() / ".local"))
+    kept |= _tls(folder, authority) if authority else {}
     return kept | _SETTINGS | {"HOME": str(folder), "RAY_TMPDIR": str(folder), "RAY_AUTH_TOKEN": token}
+
+
+def _tls(folder: Path, authority: str) -> dict[str, str]:
+    """Each node signs its own certificate: whoever has Ray's token is trusted with the whole cluster anyway."""
+    from crosswarp_agent.access import certificates
+
+    key, certificate = certificates.issue(authority, certificates.own_names())
+    files = {"SERVER_KEY": key, "SERVER_CERT": certificate, "CA_CERT": certificates.certificate_of(authority)}
+    paths = {f"RAY_TLS_{name}": str(write_privately(folder / f"{name}.pem", text)) for name, text in files.items()}
+    return {"RAY_USE_TLS": "1", **paths}

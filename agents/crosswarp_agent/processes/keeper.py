@@ -17,16 +17,20 @@ _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None)
 
 
-def _become(argv: list[str], env: dict[str, str], cwd: str, expendable: bool) -> None:
+def _become(argv: list[str], env: dict[str, str], cwd: str, expendable: bool, ids: tuple[int, int] | None) -> None:
     try:
         os.setsid()
-        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
             signal.signal(number, signal.SIG_DFL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         if expendable:
             with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
                 score.write("800")
+        if ids:
+            os.setresgid(ids[1], ids[1], ids[1])
+            os.setresuid(ids[0], ids[0], ids[0])
+        # A change of user would clear it.
+        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         os.chdir(cwd)
         os.execvpe(argv[0], argv, env)
     except (OSError, ValueError) as error:
@@ -55,13 +59,13 @@ def _reap(statuses: dict[int, int]) -> bool:
 
 
 def main() -> None:
-    argv, env, cwd, expendable, scratch, report = marshal.load(sys.stdin.buffer)
+    argv, env, cwd, expendable, ids, scratch, report = marshal.load(sys.stdin.buffer)
     os.set_inheritable(report, False)
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     root = os.fork()
     if root == 0:
-        _become(argv, env, cwd, expendable)
+        _become(argv, env, cwd, expendable, ids)
 
     signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)

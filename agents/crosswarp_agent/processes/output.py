@@ -60,4 +60,5 @@ def last_words(output: str) -> str:
     """The line of a failed command's output that most likely says why."""
     lines = [line.strip() for line in output.splitlines()[-200:] if line.strip()]
     errors = [line for line in lines if _ERROR_LINE.search(line)]
-    return (errors or lines or [""])[-1].removeprefix("E ").strip()[:300]
+    line = (errors or lines or [""])[-1].removeprefix("E ").strip()
+    return line if len(line) <= 300 else f"{line[:297]}..."

@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+from crosswarp_agent.access.rights import acting_as, borrowed
+
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 _UNKILLABLE_AFTER = 20.0
 
@@ -27,25 +29,31 @@ class ProcessTree:
         expendable: bool = False,
         scratch: Path | None = None,
     ) -> None:
-        """`expendable` offers the tree to the kernel's out-of-memory killer first. `scratch` is deleted after it."""
+        """`expendable` offers the tree to the kernel's out-of-memory killer first. `scratch` is deleted after it.
+
+        The tree runs as the user that this thread acts as. Its keeper stays ours, so the tree cannot end it.
+        """
         reader, writer = os.pipe()
         self._report = open(reader, "rb", buffering=0)  # noqa: SIM115
         self.status: int | None = None
         try:
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                pass_fds=(writer, *pass_fds),
-                start_new_session=True,
-                cwd="/",
-            )
+            with acting_as(None):
+                self._keeper = subprocess.Popen(
+                    [sys.executable, "-I", "-S", _KEEPER],
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
+                    pass_fds=(writer, *pass_fds),
+                    start_new_session=True,
+                    cwd="/",
+                    env={name: value for name, value in os.environ.items() if not name.endswith("_TOKEN")},
+                )
         finally:
             os.close(writer)
         assert self._keeper.stdin is not None
         self._lifeline = self._keeper.stdin
-        marshal.dump((list(argv), dict(env), str(cwd), expendable, str(scratch or ""), writer), self._lifeline)
+        request = (list(argv), dict(env), str(cwd), expendable, borrowed(), str(scratch or ""), writer)
+        marshal.dump(request, self._lifeline)
         self._lifeline.flush()
         self.pid = int(self._report.readline())
 

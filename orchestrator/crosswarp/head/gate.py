@@ -1,34 +1,73 @@
-"""What every request passes first: the token, and a limit on its size."""
+"""What every request passes first: its token, its route's roles, and a limit on its size."""
 
-import secrets
+from collections.abc import Iterator
+from typing import Any
 
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
+
+from crosswarp.head.access import Access, Needs
+from crosswarp_jobs.tokens import ROLES, Role
 
 MAX_JSON_BYTES = 4 * 1024 * 1024
+_FOR_ANY_TOKEN = ("/healthz", "/metrics", "/api/v1/openapi.json")
+_JOINING = "/api/v1/agents"
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app = app
-        self._token = token.encode()
+    def __init__(self, app: FastAPI, access: Access) -> None:
+        self.app = app
+        self._access = access
+        app.exception_handler(RequestValidationError)(_without_the_input)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
+        await (self._refusal(scope) or self.app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
-        if scope["path"] == "/healthz":
+        if scope["path"] == "/healthz" or (scope["path"] == "/metrics" and self._access.open_metrics):
             return None
         headers = Headers(scope=scope)
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not secrets.compare_digest(token.strip().encode(), self._token):
-            detail = "The head refused the token. Pass the right one with --token or CROSSWARP_TOKEN."
+        if scheme.lower() != "bearer" or not (caller := self._access.identify(token.strip())):
+            detail = "The head refused the token: it is wrong or revoked. Pass another with --token or CROSSWARP_TOKEN."
             return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        routes = iter_route_contexts(self.app.routes)
+        if not (route := next((each for each in routes if each.matches(dict(scope))[0] == Match.FULL), None)):
+            return None
+        if not (roles := roles_of(route)):
+            return JSONResponse({"detail": f"{route.path} states no role, so nobody may call it."}, 403)
+        if caller.role not in roles:
+            detail = f'The token "{caller.name}" has the role {caller.role}, and this needs {" or ".join(roles)}.'
+            return JSONResponse({"detail": detail}, 403)
         # Uploads are streamed to disk, under limits of their own.
-        if scope["method"] != "PUT" and (
-            "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_JSON_BYTES
-        ):
+        is_upload = scope["method"] == "PUT" and not getattr(route, "body_field", None)
+        if not is_upload and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_JSON_BYTES):
             return JSONResponse({"detail": f"A request needs a length, of at most {MAX_JSON_BYTES >> 20} MB."}, 413)
+        if route.path == _JOINING:
+            self._access.note_joining(caller)
+        scope["state"] = {"caller": caller, "access": self._access}
         return None
+
+
+def roles_of(route: Any) -> tuple[Role, ...]:
+    """Those that pass all that the route asks for. A route that asks for nothing is for nobody."""
+    if route.path in _FOR_ANY_TOKEN:
+        return ROLES
+    asked = list(_needs(getattr(route, "dependant", None)))
+    return tuple(role for role in ROLES if asked and all(role in each.roles for each in asked))
+
+
+def _needs(dependant: Any) -> Iterator[Needs]:
+    for each in dependant.dependencies if dependant else ():
+        yield from [each.call] if isinstance(each.call, Needs) else _needs(each)
+
+
+async def _without_the_input(_: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI would quote the request, which may hold secrets, into the caller's log."""
+    detail = [{key: each[key] for key in ("type", "loc", "msg")} for each in error.errors()]
+    return JSONResponse({"detail": detail}, 422)

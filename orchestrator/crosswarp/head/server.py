@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import uvicorn
 
+from crosswarp.head.access import Access
 from crosswarp.head.api import create_app
 from crosswarp.head.cluster import Cluster
 from crosswarp.head.coordinator import Coordinator
@@ -17,6 +18,7 @@ from crosswarp.head.ledger import Ledger
 from crosswarp.head.ownership import close_orphans
 from crosswarp.head.roster import Roster
 from crosswarp.store.database import connect
+from crosswarp.store.tokens import Tokens
 from crosswarp_agent.cluster.node import RayNode
 from crosswarp_jobs.errors import FarmError
 from crosswarp_jobs.farm import Registration
@@ -37,6 +39,8 @@ class Head:
     node: RayNode
     own_agent: Registration | None = None
     """In embedded mode the head's Ray node is also the one agent's."""
+    ray_credentials: str = ""
+    open_metrics: bool = False
 
     async def serve(self, on_ready: Callable[[], None]) -> None:
         """Until SIGINT or SIGTERM."""
@@ -45,7 +49,8 @@ class Head:
         coordinator = Coordinator(ledger, Roster(None if self.own_agent else ledger.state), self.owner)
         if self.own_agent:
             coordinator.roster.register(self.own_agent)
-        app = create_app(coordinator, self.intake, self.token, self.node.env["RAY_AUTH_TOKEN"])
+        access = Access(self.token, None if self.own_agent else Tokens(ledger.db), open_metrics=self.open_metrics)
+        app = create_app(coordinator, self.intake, access, self.ray_credentials)
         http = _Http(uvicorn.Config(app, log_level="error", lifespan="off", ws="none", timeout_keep_alive=75))
         stop = asyncio.Event()
 

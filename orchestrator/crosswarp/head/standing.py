@@ -14,7 +14,7 @@ import psutil
 from crosswarp.head.intake import Intake
 from crosswarp.head.ownership import claim
 from crosswarp.head.server import Head
-from crosswarp_agent.cluster.guard import host_environment
+from crosswarp_agent.cluster.guard import host_environment, new_credentials
 from crosswarp_agent.cluster.node import NodeSpec, RayNode
 from crosswarp_agent.http import checked_token, is_loopback
 from crosswarp_jobs.errors import FarmError, InputError
@@ -36,9 +36,10 @@ def run(home: Path, listen: str, token: str | None, advertise: str | None, ray_p
                 f"  Add an agent:  crosswarp agent {flags}\n  Run a job:     crosswarp run JOB.yaml {flags}", flush=True
             )
 
-        with RayNode(NodeSpec(ip, port=ray_port), secrets.token_hex(32), env, {}) as node:
+        credentials = new_credentials(tls=False)
+        with RayNode(NodeSpec(ip, port=ray_port), credentials, env, {}) as node:
             try:
-                Head(Intake(home, env, embedded=False), owner, listener, admin, node).run(announce)
+                Head(Intake(home, env, embedded=False), owner, listener, admin, node, None, credentials).run(announce)
             except FarmError as error:
                 print(error, file=sys.stderr)
                 status = error.exit_status

@@ -1,9 +1,41 @@
-"""Named tokens."""
+"""Named tokens, and the secrets of a lease's run."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
+from crosswarp.head.access import Admin, Agent, HeadAccess
+from crosswarp.head.coordinator import log
 from crosswarp.head.routes import Services
+from crosswarp.store.tokens import Tokens
+from crosswarp.store.vault import Vault
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.tokens import NewToken, RevokedToken, TokenEntry, TokenRequest
 
 
 def router(services: Services) -> APIRouter:
-    return APIRouter()
+    routes, coordinator = APIRouter(), services.coordinator
+    tokens, vault = Tokens(coordinator.ledger.db), Vault(coordinator.ledger.db)
+
+    @routes.post("/tokens", status_code=201)
+    async def create(caller: Admin, asked: TokenRequest, response: Response) -> NewToken:
+        new = tokens.create(asked)
+        log.info("Token %s (%s) was made by %s.", new.name, new.role, caller.user("the head's own token"))
+        response.headers["Cache-Control"] = "no-store"
+        return new
+
+    @routes.get("/tokens")
+    async def entries(_: Admin) -> list[TokenEntry]:
+        return tokens.entries()
+
+    @routes.delete("/tokens/{name}")
+    async def revoke(caller: Admin, access: HeadAccess, name: str) -> RevokedToken:
+        revoked = access.revoke(tokens, name)
+        log.info("Token %s (%s) was revoked by %s.", name, revoked.role, caller.user("the head's own token"))
+        return revoked
+
+    @routes.get("/leases/{lease}/secrets")
+    async def secrets(_: Agent, lease: int) -> dict[str, str]:
+        if not (held := coordinator.open_lease(lease)):
+            raise InputError(f"Lease {lease} has ended.")
+        return vault.of_run(held.lane.run.id)
+
+    return routes

@@ -1,0 +1,1 @@
+"""What keeps the farm's rights from jobs, and jobs' secrets from everyone."""

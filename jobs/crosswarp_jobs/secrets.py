@@ -1,0 +1,48 @@
+"""The values of a job's secrets, as its submitter's environment has them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.jobfile.document import Document, KeyPath
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.jobfile.model import Layer, Settings
+from crosswarp_jobs.submission import Submission
+
+SHORTEST = 4
+LONGEST = 64 * 1024
+
+
+def secrets_of(submission: Submission, environment: Mapping[str, str]) -> dict[str, str]:
+    """Those that the job names anywhere. One that is not set here is looked for on the agent."""
+    loaded = load(submission)
+    levels: list[tuple[Document, KeyPath, Layer]] = [
+        (loaded.document, (), loaded.job),
+        *((loaded.document, ("suites", name), layer) for name, layer in loaded.job.suites.items()),
+        *((loaded.document, ("variants", name), layer) for name, layer in loaded.job.variants.items()),
+        (loaded.command_line_document, (), loaded.command_line),
+    ]
+    places = [(document, *each) for document, path, layer in levels for each in _with_overrides(path, layer)]
+    names = {name for _, _, settings in places for name in settings.secrets}
+    for document, path, settings in places:
+        for name in sorted(names):
+            if settings.env.get(name) is not None:
+                advice = "Remove it, and set it in the environment of `crosswarp run`."
+                document.fail((*path, "env", name), f"{name} is a secret, and env is stored with the run. {advice}")
+    return values_of(sorted(names), environment)
+
+
+def values_of(names: Iterable[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """An empty value passes, since that is what a CI service gives a fork's pull request."""
+    values = {name: environment[name] for name in names if name in environment}
+    for name, value in values.items():
+        if 0 < len(value.strip()) < SHORTEST:
+            raise InputError(f"The secret {name} has under {SHORTEST} characters, too few to mask. Put it under env.")
+        if len(value) > LONGEST or "\0" in value or value != value.encode(errors="replace").decode():
+            raise InputError(f"The secret {name} must be UTF-8 text of at most {LONGEST:,} characters.")
+    return values
+
+
+def _with_overrides(path: KeyPath, layer: Layer) -> Iterator[tuple[KeyPath, Settings]]:
+    yield path, layer
+    for name, settings in layer.overrides.items():
+        yield (*path, "overrides", name), settings
