@@ -28,6 +28,7 @@ _CUT = re.compile(r"\ufffd*\n?\[\.\.\. [^\]\n]*\.\.\.\]\n?\ufffd*|\.{3,}|…|\A|
 _CHUNK_BYTES = 1024 * 1024
 
 Span = tuple[int, int]
+Model = typing.TypeVar("Model", bound=BaseModel)
 
 
 class Mask:
@@ -40,12 +41,11 @@ class Mask:
 
     def json(self, event: BaseModel) -> str:
         text = event.model_dump_json()
-        if not any(sign in text for sign in self._signs):
-            return text
-        masked = self._value(event)
-        if isinstance(event, Collected):
-            masked.ids = self.ids(event.ids)
-        return str(masked.model_dump_json())
+        return self.model(event).model_dump_json() if any(sign in text for sign in self._signs) else text
+
+    def model(self, model: Model) -> Model:
+        masked: Model = self._value(model)
+        return masked.model_copy(update={"ids": self.ids(model.ids)}) if isinstance(model, Collected) else masked
 
     def text(self, text: str) -> str:
         return _starred(text, [*self._occurrences(text), *self._fragments(text)])
