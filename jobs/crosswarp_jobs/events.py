@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from crosswarp_jobs.cards import Card, SeenDevice
 from crosswarp_jobs.compiles import Compile
 from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.repeats import Installed, Reproduced
 from crosswarp_jobs.results import Outcome
 
 
@@ -27,6 +28,8 @@ class Order(BaseModel):
     card: Card | None
     cores: int = 0
     builds: list[Build] = []
+    user: str | None = None
+    """Whose kernels the lease shares with the farm. None in an embedded run."""
 
 
 class Observed(BaseModel):
@@ -98,6 +101,8 @@ class Compiled(BaseModel):
     compiles: list[Compile]
     recipes: dict[str, dict[str, Any]] = {}
     startup: float = 0
+    needs: dict[str, Any] = {}
+    """What to compile ahead for this test next time."""
 
 
 class Problem(BaseModel):
@@ -133,7 +138,19 @@ class Ended(BaseModel):
 
 
 Event = Annotated[
-    Observed | Collected | Wanted | Returned | Started | Finished | Compiled | Problem | Noted | Logged | Ended,
+    Observed
+    | Collected
+    | Wanted
+    | Returned
+    | Started
+    | Finished
+    | Compiled
+    | Problem
+    | Noted
+    | Logged
+    | Installed
+    | Reproduced
+    | Ended,
     Field(discriminator="type"),
 ]
 

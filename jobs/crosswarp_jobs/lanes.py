@@ -8,8 +8,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from crosswarp_jobs.compiles import CompileJob
-from crosswarp_jobs.jobfile.model import Timeouts
+from crosswarp_jobs.jobfile.model import BuildKeys, Timeouts
 from crosswarp_jobs.keys import LaneKeys
+from crosswarp_jobs.repeats import Repeat
 
 
 class Source(BaseModel):
@@ -36,27 +37,36 @@ class Preparation(BaseModel):
     activate: str | None = None
     python: str | None = None
     requirements: list[str] = []
+    build: BuildKeys | None = None
     setup: str | None = None
     env: dict[str, str | None] = {}
 
     @property
     def installs(self) -> bool:
-        return bool(self.requirements or self.setup)
+        return bool(self.requirements or self.build or self.setup)
 
     @property
     def takes_time(self) -> bool:
+        """It gets a lease of its own, which holds no card. Unpacking a snapshot is quicker than starting one."""
+        return self.installs or bool(self.source.git)
+
+    @property
+    def needs_a_folder(self) -> bool:
         return self.installs or not self.source.in_place
 
     def key(self) -> str:
-        text = self.model_dump_json(exclude={"source": {"ref"}})
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return _digest(self.model_dump_json(exclude={"source": {"ref"}}))
+
+    def build_key(self) -> str:
+        """Lanes of a run that agree on this share one build."""
+        return _digest(self.model_dump_json(include={"source", "variant", "build"}))
 
 
 class LaneSpec(LaneKeys):
     suite: str | None
     variant: str | None
     gpu_type: str
-    kind: Literal["pytest", "command", "compile", "extract"]
+    kind: Literal["pytest", "command", "compile", "extract", "repro"]
     preparation: Preparation
     requires: dict[str, str] = {}
     env: dict[str, str | None] = {}
@@ -67,6 +77,7 @@ class LaneSpec(LaneKeys):
     command: str = ""
     junit: list[str] = []
     compile: CompileJob | None = None
+    repeat: Repeat | None = None
     only_compile: int | None = None
     cache: Literal["warm", "cold"] = "warm"
     record_compiles: bool = True
@@ -92,6 +103,10 @@ class LaneSpec(LaneKeys):
     def divisible(self) -> bool:
         return self.kind in ("pytest", "compile")
 
+    @property
+    def compiles_ahead(self) -> bool:
+        return self.compile_ahead and self.record_compiles and self.kind in ("pytest", "command")
+
     def describe(self) -> str:
         if self.compile:
             return (
@@ -106,6 +121,10 @@ class LaneSpec(LaneKeys):
         if not (self.junit or self.artifacts):
             return None
         return self.preparation.source.path if self.preparation.source.in_place else self.preparation.key()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def without_credentials(text: str) -> str:

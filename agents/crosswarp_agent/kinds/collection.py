@@ -6,7 +6,8 @@ from pathlib import Path
 
 from crosswarp_agent.kinds.matching import line_up
 from crosswarp_agent.kinds.pool import Pool
-from crosswarp_agent.kinds.runner import Start
+from crosswarp_agent.kinds.runner import Start, traces
+from crosswarp_agent.lease import repeating
 from crosswarp_agent.processes.output import last_words
 from crosswarp_agent.processes.worker import Death, Message
 from crosswarp_jobs.events import Collected, Logged, Noted, Observed, Problem, Stop
@@ -45,7 +46,7 @@ def report_start(pool: Pool, name: str, start: Start) -> Collection | bool:
 
 
 def _agree(pool: Pool, message: Message) -> Collection:
-    link, ids = pool.context.link, message["ids"]
+    link, lane, ids = pool.context.link, pool.context.lane, message["ids"]
     link.emit(Observed(versions=message["versions"]))
     if message.get("collect_only"):
         link.emit(Problem(message="Nothing ran: pytest was given --collect-only.", fatal=True))
@@ -58,7 +59,7 @@ def _agree(pool: Pool, message: Message) -> Collection:
         "junitxml": message.get("junitxml"),
         "ordered": message.get("ordered", False),
     }
-    planned = link.plan(Collected(ids=ids, **facts))
+    planned = link.plan(Collected(ids=repeating.offered(lane, ids), **facts))
     pool.spares.losses = max(pool.spares.losses, link.crashes_expected)
     indexes = line_up(planned, ids)
     if other := next(
@@ -66,7 +67,7 @@ def _agree(pool: Pool, message: Message) -> Collection:
     ):
         function = other.partition("[")[0]
         link.emit(Noted(message=f"Ids differ between workers, as in {function}, so those were matched by position."))
-    if extra := sorted(set(range(len(ids))) - set(indexes)):
+    if (extra := sorted(set(range(len(ids))) - set(indexes))) and not (lane.repeat and lane.repeat.chosen):
         text = f"Workers disagree on what the tests are: one also collected {len(extra)} that did not run"
         link.emit(Problem(message=f"{text}.", log="\n".join(ids[index] for index in extra[:200])))
     skipped = pool.skipped(planned, Path(message["rootdir"])) if "rootdir" in message else {}
@@ -85,6 +86,6 @@ def _account_for(pool: Pool, start: Start, death: Death) -> bool:
     else:
         message = f"The worker {death} before any test ran: {last_words(output) or 'it printed nothing.'}"
     pool.context.link.emit(
-        Problem(message=message, log=with_output(death.stack, output), signal=death.crash_signal, fatal=not again)
+        Problem(message=message, log=with_output(traces(death), output), signal=death.crash_signal, fatal=not again)
     )
     return again

@@ -171,8 +171,12 @@ class Runner:
         self.worker.__exit__(*details)
 
 
+def traces(death: Death) -> str:
+    return f"{death.stack}\n\n{death.postmortem}".strip()
+
+
 def death_outside_tests(death: Death, when: str, *, fatal: bool) -> Problem:
-    log = with_output(death.stack, death.output)
+    log = with_output(traces(death), death.output)
     cause = f": {last_words(death.output)}" if death.output.strip() and not death.stack else "."
     return Problem(message=f"A worker {death} {when}{cause}", log=log, signal=death.crash_signal, fatal=fatal)
 
@@ -188,6 +192,8 @@ def _died_in(position: int, death: Death, phase: str, earlier: str, reading: Rea
     parts.append(death.stack or "The process could leave no Python stack.")
     if earlier:
         parts.append(f"The test had already failed:\n{earlier}")
+    if death.postmortem:
+        parts.append(death.postmortem)
     return Finished(
         position=position,
         outcome="timeout" if death.overran else "crashed",

@@ -1,6 +1,5 @@
 """One lease from start to end: prepare the workspace, run the lane's kind on the card, deliver what it leaves."""
 
-import hashlib
 import tempfile
 import traceback
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from crosswarp_agent.compiles.environment import cold_cache_env
 from crosswarp_agent.compiles.reported import read_reported
 from crosswarp_agent.host import Host
 from crosswarp_agent.kinds import command, compile, extract, pytest
+from crosswarp_agent.lease import repeating
 from crosswarp_agent.lease.artifacts import delivered
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.lease.link import Link
@@ -18,6 +18,7 @@ from crosswarp_agent.workspace.interpreter import overlaid
 from crosswarp_agent.workspace.preparation import Preparer
 from crosswarp_agent.workspace.steps import PreparationError, Steps
 from crosswarp_jobs.events import Compiled, Ended, Logged, Observed, Order, Problem
+from crosswarp_jobs.repeats import hash_seed
 
 KINDS: dict[str, Callable[[Context], None]] = {
     "pytest": pytest.run,
@@ -45,7 +46,7 @@ def execute(order: Order, host: Host, link: Link) -> None:
 
 def _work(order: Order, host: Host, link: Link, steps: Steps) -> None:
     lane = order.lane
-    preparer = Preparer(lane.preparation, order.run_key, host, steps)
+    preparer = Preparer(order, host, steps)
     cwd = preparer.folder / lane.cwd
     if order.card is None:
         with delivered(order, cwd, host, link, only_on_error=True), preparer.workspace(lane.env):
@@ -57,14 +58,14 @@ def _work(order: Order, host: Host, link: Link, steps: Steps) -> None:
         link.emit(Observed(versions=workspace.versions | driver))
         scratch = Path(name)
         (results := scratch / "results").mkdir()
-        # One seed for the lane, so that every worker collects sets in the same order.
-        seed = int.from_bytes(hashlib.sha256(f"{order.run_key} {lane.id}".encode()).digest()[:4])
+        seed = (lane.repeat and lane.repeat.hash_seed) or hash_seed(order.run_key, lane.id)
         env = {"PYTHONHASHSEED": str(seed), **workspace.env, "PWD": str(cwd), "CROSSWARP_RESULTS": str(results)}
         env |= cold_cache_env(scratch / "cache") if lane.cache == "cold" else {}
         with delivered(order, cwd, host, link):
-            KINDS[lane.kind](
-                Context(order, order.card, host, link, workspace.python, cwd, overlaid(env, order.card.pin), scratch)
+            context = Context(
+                order, order.card, host, link, workspace.python, cwd, overlaid(env, order.card.pin), scratch
             )
+            KINDS[lane.kind](repeating.as_before(context, workspace.sites))
         compiles, problems = read_reported(results)
         if compiles:
             link.emit(Compiled(position=None, compiles=compiles))

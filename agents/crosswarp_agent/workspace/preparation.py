@@ -16,13 +16,13 @@ from pydantic import BaseModel
 from crosswarp_agent.host import Host
 from crosswarp_agent.http import HeadApi
 from crosswarp_agent.processes.commands import bash
-from crosswarp_agent.workspace import interpreter, listing, overlay
+from crosswarp_agent.workspace import interpreter, listing, outputs, overlay
 from crosswarp_agent.workspace.archive import unpack
 from crosswarp_agent.workspace.git import Mirror
 from crosswarp_agent.workspace.interpreter import Interpreter, overlaid
 from crosswarp_agent.workspace.requirements import Requirements
 from crosswarp_agent.workspace.steps import PreparationError, Steps, try_lock
-from crosswarp_jobs.lanes import Preparation
+from crosswarp_jobs.events import Order
 
 KEPT_WORKSPACES = 30
 
@@ -33,6 +33,7 @@ class Workspace:
     python: str
     env: dict[str, str]
     versions: dict[str, str]
+    sites: list[str]
 
 
 class _Stamp(BaseModel):
@@ -45,20 +46,20 @@ class _Stamp(BaseModel):
 
 
 class Preparer:
-    def __init__(self, preparation: Preparation, run_key: str, host: Host, steps: Steps) -> None:
-        self._wanted = preparation
-        self._source = preparation.source
-        self._run_key = run_key
+    def __init__(self, order: Order, host: Host, steps: Steps) -> None:
+        self._wanted = order.lane.preparation
+        self._source = self._wanted.source
+        self._run_key, self._lease = order.run_key, order.lease
         self._host = host
         self._steps = steps
         # No name from the job is in this path: some suites act on words in it.
-        self._root = host.home / "work" / preparation.key()
+        self._root = host.home / "work" / (self._wanted.key() + (order.run_key if self._wanted.build else ""))
         self.folder = Path(str(self._source.path)) if self._source.in_place else self._root / "src"
 
     @contextlib.contextmanager
     def workspace(self, lane_env: Mapping[str, str | None]) -> Iterator[Workspace]:
         with contextlib.ExitStack() as held:
-            if self._wanted.takes_time:
+            if self._wanted.needs_a_folder:
                 with self._steps.lock(self._root.with_suffix(".lock")):
                     use = held.enter_context(self._root.with_suffix(".use").open("w")).fileno()
                     self._ensure(alone=try_lock(use))
@@ -72,7 +73,7 @@ class Preparer:
                 for name in ("python", "python3"):
                     interpreter.write_shim(shims / name, python.executable)
                 env = interpreter.first_on_path(env, shims)
-            yield Workspace(self.folder, python.executable, env, python.versions)
+            yield Workspace(self.folder, python.executable, env, python.versions, python.sites)
 
     def _base(self, job_env: Mapping[str, str | None]) -> tuple[Interpreter, dict[str, str]]:
         """The lab's interpreter. `activate` sees the job's variables, and may add to them."""
@@ -161,8 +162,10 @@ class Preparer:
         overlay.create(self._root / "env", below, env, self._steps)
         if requirements.use_the_source:
             requirements.install(self._root / "env", env, self._steps)
+        private = overlay.environment(self._root / "env", env)
+        if self._wanted.build:
+            outputs.obtain(self._wanted.build, self.folder, private, self._lease, self._host, self._steps)
         if self._wanted.setup:
-            private = overlay.environment(self._root / "env", env)
             self._steps.run("setup", bash(self._wanted.setup), private, self.folder, logged=True)
         return toolchain
 

@@ -79,7 +79,7 @@ def _put(document: Document, keys: Sequence[str], value: Any, place: str) -> Non
     path: KeyPath = ()
     for depth, key in enumerate(keys, 1):
         path = (*path, step := _step(here, key, place))
-        if key in KINDS and not {"env", "requires", "timeout"} & set(keys):
+        if key in KINDS and not {"env", "requires", "timeout", "build"} & set(keys):
             for other in set(KINDS) - {key}:
                 here.pop(other, None)
         present = here[step] if isinstance(step, int) else here.get(step)

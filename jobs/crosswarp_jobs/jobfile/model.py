@@ -28,7 +28,7 @@ from crosswarp_jobs.keys.sharing import RunKeys
 KINDS = ("pytest", "command", "compile")
 
 # The design reserves these. Reading past one would give a result that looks as if it had been honoured.
-_RESERVED = ("baseline", "bench", "build")
+_RESERVED = ("baseline", "bench")
 
 
 class SourceKeys(Section):
@@ -41,6 +41,11 @@ class SourceKeys(Section):
         if self.git and self.path:
             raise ValueError("has both git and path. Keep one.")
         return self
+
+
+class BuildKeys(Section):
+    command: Script = None
+    outputs: Annotated[list[Inside], BeforeValidator(as_list)] = []
 
 
 class Timeouts(Section):
@@ -60,6 +65,7 @@ class Settings(LaneKeys, Section):
     activate: Script = None
     python: Filled | None = None
     requirements: Annotated[list[str], BeforeValidator(as_lines)] = []
+    build: BuildKeys | None = None
     setup: Script = None
     env: Annotated[
         dict[Annotated[str, AfterValidator(as_variable)], str | None],

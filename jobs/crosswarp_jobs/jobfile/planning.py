@@ -22,7 +22,7 @@ from crosswarp_jobs.submission import Submission
 
 MAX_LANES = 500
 _PLAIN_KEYS = ("requires", "env", "cwd", "junit", "recycle_after", "artifacts", "allow_empty", "allow_failure")
-_PREPARATION_KEYS = {"source", "activate", "python", "requirements", "setup"}
+_PREPARATION_KEYS = {"source", "activate", "python", "requirements", "build", "setup"}
 
 
 class FarmTypes(BaseModel):
@@ -140,7 +140,7 @@ def _merge(layers: Iterator[Settings]) -> dict[str, Any]:
             merged.pop("source", None)
         for key, value in given.items():
             mergeable = isinstance(value, Mapping) and key not in KINDS
-            merged[key] = {**merged.get(key, {}), **value} if mergeable else value
+            merged[key] = {**(merged.get(key) or {}), **value} if mergeable else value
     return merged
 
 
@@ -163,6 +163,10 @@ def _lane(
     if kind == "compile" and (reason := check_target(gpu_type)):
         chooser = next((level for level in reversed(levels) if level.layer.gpus), owner)
         chooser.document.fail((*chooser.path, "gpus"), reason)
+    if settings.build and not (settings.build.command and settings.build.outputs):
+        giver = next((level for level in reversed(levels) if level.layer.build), owner)
+        example = "{command: python -m build --wheel, outputs: [dist/*.whl]}"
+        giver.document.fail((*giver.path, "build"), f"build needs a command and its outputs, as in {example}.")
     try:
         args = pytest_args.split(settings.pytest if submission.args is None or kind != "pytest" else submission.args)
         workers = parse_workers(args.workers) if args.workers else settings.workers

@@ -7,10 +7,12 @@ import time
 from collections.abc import Iterable, Sequence
 
 from crosswarp.store.compiles import Compiles
+from crosswarp.store.repeats import Repeats
 from crosswarp.triage import Diagnosis
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.events import Collected, Compiled, Event, Finished, Logged, Noted, Observed, Problem, Started
 from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.repeats import Installed, Reproduced
 from crosswarp_jobs.results import Verdict
 from crosswarp_jobs.submission import Submission
 
@@ -70,6 +72,8 @@ class Journal:
                 self._db.execute(
                     sql, (json.dumps(event.versions), event.device and event.device.model_dump_json(), lease)
                 )
+            case Installed() | Reproduced():
+                Repeats(self._db).record(lane, lease, event)
             case Noted():
                 self.add_note(lane, event.message)
             case Logged():
