@@ -31,12 +31,13 @@ def delivered(order: Order, cwd: Path, host: Host, link: Link, *, only_on_error:
 def upload(order: Order, folder: Path, names: Iterable[str], host: Host, link: Link) -> None:
     with HeadApi(host.head_url, host.token) as head:
         for name in names:
-            shown = name.encode(errors="replace").decode()
+            shown = link.mask.text(name.encode(errors="replace").decode())
             try:
                 if not (folder / name).resolve().is_relative_to(folder.resolve()):
                     raise CrosswarpError("it is a link that leads out of the source")
                 if (folder / name).stat().st_size > MAX_ARTIFACT_BYTES:
                     raise CrosswarpError(f"it is larger than {format_size(MAX_ARTIFACT_BYTES)}")
-                head.upload(f"/leases/{order.lease}/artifact", folder / name, name=shown)
+                with link.mask.file(folder / name, host.scratch) as clean:
+                    head.upload(f"/leases/{order.lease}/artifact", clean, name=shown)
             except (CrosswarpError, OSError) as error:
                 link.emit(Noted(message=f"The artifact {shown} was not delivered: {error}"))

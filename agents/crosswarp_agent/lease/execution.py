@@ -1,10 +1,12 @@
 """One lease from start to end: prepare the workspace, run the lane's kind on the card, deliver what it leaves."""
 
+import functools
 import tempfile
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+from crosswarp_agent.access.entering import entered
 from crosswarp_agent.compiles.environment import cold_cache_env
 from crosswarp_agent.compiles.reported import read_reported
 from crosswarp_agent.host import Host
@@ -31,7 +33,8 @@ KINDS: dict[str, Callable[[Context], None]] = {
 def execute(order: Order, host: Host, link: Link) -> None:
     steps = Steps(Limit.from_now(order.lane.timeout.setup, "timeout.setup", link.aborted))
     try:
-        _work(order, host, link, steps)
+        with entered(order, host, functools.partial(setattr, link, "mask")) as host:
+            _work(order, host, link, steps)
     except AbortedError:
         pass
     except PreparationError as error:

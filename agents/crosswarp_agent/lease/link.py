@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import islice
 
+from crosswarp_agent.access.masking import Mask
 from crosswarp_agent.processes.commands import AbortedError
 from crosswarp_jobs.events import Assign, Collected, Ended, Event, Instruction, Plan, Returned, Wanted
 
@@ -20,6 +21,7 @@ class Link:
         self.surplus = threading.Event()
         """No test is left for a worker that has yet to collect."""
         self.crashes_expected = 0
+        self.mask = Mask()
         self.screen: Callable[[Event], Sequence[Event]] = lambda event: [event]
         """What is sent in an event's place. It may block."""
         self._changed = threading.Condition()
@@ -34,7 +36,7 @@ class Link:
             self._send(each)
 
     def _send(self, event: Event) -> None:
-        text = event.model_dump_json()
+        text = self.mask.json(event)
         with self._changed:
             self._last += 1
             self._unacknowledged.append((self._last, text))
@@ -73,7 +75,7 @@ class Link:
                 self._plan_asked = True
                 self.emit(collected)
             self._wait(lambda: self._plan is not None)
-            return self._plan or []
+            return self.mask.restore(self._plan or [], collected.ids)
 
     def assignment(self, wanted: Wanted) -> Assign:
         with self._changed:

@@ -5,6 +5,7 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from crosswarp import metrics
+from crosswarp.head.access import Access
 from crosswarp.head.coordinator import Coordinator
 from crosswarp.head.files import Files
 from crosswarp.head.gate import Gate
@@ -13,7 +14,7 @@ from crosswarp.head.routes import Services, agents, cards, kernels, outputs, rep
 from crosswarp_jobs.errors import CrosswarpError, InputError, NotFoundError
 
 
-def create_app(coordinator: Coordinator, intake: Intake, token: str, ray_token: str) -> Gate:
+def create_app(coordinator: Coordinator, intake: Intake, access: Access, ray_token: str) -> Gate:
     app = FastAPI(title="Crosswarp", docs_url=None, redoc_url=None, openapi_url="/api/v1/openapi.json")
     services = Services(coordinator, intake, Files(intake.home), ray_token)
     for subject in (runs, repro, schedules, cards, agents, tokens, transfers, outputs, kernels):
@@ -34,4 +35,4 @@ def create_app(coordinator: Coordinator, intake: Intake, token: str, ray_token: 
         text = metrics.exposition(coordinator.ledger.state.tallies(), coordinator.cards(), coordinator.waiting())
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    return Gate(app, token)
+    return Gate(app, access)
