@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 MOST_REPEATS = 1000
+BUNDLE = "bundle.tar.gz"
 
 
 class Effort(BaseModel):
@@ -40,6 +41,12 @@ class Repeat(BaseModel):
     effort: Effort = Effort()
 
 
+class Fault(BaseModel):
+    kind: str
+    signature: str
+    message: str
+
+
 class Trial(BaseModel):
     """One fresh process."""
 
@@ -64,7 +71,8 @@ class Finding(Reproduction):
     minimal: bool = False
     """`needs` was cut as far as it would go."""
     other_failures: int = 0
-    """Among `attempts`."""
+    unreached: int = 0
+    """Both are among `attempts`."""
     trials: list[Trial] = []
 
 

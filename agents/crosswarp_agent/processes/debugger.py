@@ -16,7 +16,7 @@ import psutil
 
 from crosswarp_agent.processes.commands import Limit, run_within
 
-ALWAYS_VARIABLE = "CROSSWARP_NATIVE_STACKS"
+STACKS_VARIABLE = "CROSSWARP_NATIVE_STACKS"
 SPENT = "Not taken, since this lease's crashes have used their time with the debugger. `crosswarp repro` takes one."
 
 _FREE_SECONDS = 1.0
@@ -43,7 +43,7 @@ class _Allowance:
             self._used += seconds
 
     def left(self, env: Mapping[str, str]) -> bool:
-        return env.get(ALWAYS_VARIABLE) == "all" or self._used < _FREE_SECONDS + _SHARE * (
+        return env.get(STACKS_VARIABLE) == "all" or self._used < _FREE_SECONDS + _SHARE * (
             time.monotonic() - self._since
         )
 
@@ -52,7 +52,7 @@ _allowance = _Allowance()
 
 
 def find(env: Mapping[str, str]) -> str | None:
-    return None if env.get(ALWAYS_VARIABLE) == "none" else shutil.which("gdb", path=env.get("PATH"))
+    return None if env.get(STACKS_VARIABLE) == "none" else shutil.which("gdb", path=env.get("PATH"))
 
 
 class Trap:

@@ -1,0 +1,86 @@
+"""The `repro` kind: many fresh processes in one lease, to show a fault again and to find what it needs."""
+
+import functools
+import json
+
+from crosswarp_agent.http import HeadApi
+from crosswarp_agent.lease.artifacts import upload
+from crosswarp_agent.lease.context import Context
+from crosswarp_agent.repro import bundle, debugging
+from crosswarp_agent.repro.benches import Bench, CannotRunError, CommandBench, PytestBench
+from crosswarp_agent.repro.trials import Trials
+from crosswarp_agent.workspace import listing
+from crosswarp_jobs.events import Collected, Finished, Problem, Started
+from crosswarp_jobs.repeats import Fault, Finding, Repeat, Reproduced
+
+_MOST_IR_FILES = 2000
+
+
+class _StoppedError(Exception):
+    pass
+
+
+def run(context: Context) -> None:
+    repeat, link, ir = context.lane.repeat, context.link, context.scratch / "dump/ir"
+    assert repeat is not None
+    effort, wanted = repeat.effort, next(iter(repeat.chosen), None)
+    bench = (PytestBench if repeat.kind == "pytest" else CommandBench)(context, repeat.ids, wanted)
+    synchronous = debugging.SYNCHRONOUS if effort.debug else {}
+
+    def report(finding: Finding) -> None:
+        link.emit(Reproduced(finding=finding))
+        if link.stopping.is_set():
+            raise _StoppedError
+
+    if wanted is not None:
+        link.plan(Collected(ids=[repeat.ids[wanted]]))
+    with HeadApi(context.host.head_url, context.host.token) as head:
+        env = synchronous | debugging.dumping(ir) if effort.debug else {}
+        trials = Trials(repeat, bench, env, functools.partial(_diagnose, head, context), report)
+        try:
+            trials.run(tuple(repeat.before))
+            if effort.bundle and not effort.debug:
+                trials.dump(debugging.dumping(ir))
+        except CannotRunError as error:
+            link.emit(error.problem)
+            if not trials.finding.attempts:
+                return
+        except _StoppedError:
+            pass
+    if effort.debug:
+        files = listing.everything(ir.parent)
+        newest = sorted(files, key=lambda name: -files[name][0])[:_MOST_IR_FILES]
+        upload(context.order, ir.parent, newest, context.host, link)
+    if effort.bundle:
+        archive = bundle.write(context, trials, _versions(context, bench), ir, synchronous)
+        upload(context.order, archive.parent, [archive.name], context.host, link)
+    _hand_in(context, repeat, bench, trials)
+
+
+def _diagnose(head: HeadApi, context: Context, finished: Finished) -> Fault:
+    """The rules are the head's. It signed the original with its secrets masked, so this one is masked too."""
+    masked = {name: context.link.mask(getattr(finished, name)) for name in ("report", "output")}
+    body = finished.model_dump() | masked
+    return Fault.model_validate_json(head.call("POST", f"/leases/{context.order.lease}/fault", json=body))
+
+
+def _versions(context: Context, bench: Bench) -> dict[str, str]:
+    with HeadApi(context.host.head_url, context.host.token) as head:
+        return {**json.loads(head.call("GET", f"/leases/{context.order.lease}/versions")), **bench.versions}
+
+
+def _hand_in(context: Context, repeat: Repeat, bench: Bench, trials: Trials) -> None:
+    """Only now is it known which attempts count, and which one decides each test."""
+    link, attempts = context.link, trials.attempts()
+    if not repeat.chosen:
+        link.plan(Collected(ids=bench.ids, max_failures=bench.max_failures))
+    for place, of_test in sorted(attempts.items()):
+        position = 0 if repeat.chosen else place
+        for attempt in of_test:
+            link.emit(Started(position=position, worker=attempt.worker))
+            link.emit(attempt.finished.model_copy(update={"position": position, "final": attempt is of_test[-1]}))
+    if len(attempts) < len(repeat.chosen or bench.ids) and not bench.max_failures:
+        why = next((trial.detail for trial in reversed(trials.finding.trials) if trial.detail), "")
+        link.emit(
+            Problem(message=f"{'The' if repeat.chosen else 'A'} test was never reached. {why}".strip(), fatal=True)
+        )

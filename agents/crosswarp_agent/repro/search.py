@@ -1,0 +1,110 @@
+"""Which trials to make in order to show a fault, and to cut the tests that it needs. No processes, no clock."""
+
+import contextlib
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from crosswarp_jobs.repeats import Effort
+
+MOST_CUTS = 60
+_CHANCE = 0.05
+_MOST_CONTROLS = 12
+
+Before = tuple[int, ...]
+"""The tests that run first, in order."""
+Purpose = Literal["alone", "replay", "cut"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    needs: Before
+    minimal: bool = False
+
+
+class _OutOfCutsError(Exception):
+    pass
+
+
+class Search:
+    def __init__(
+        self, effort: Effort, attempt: Callable[[Purpose, Before], bool], sweep: Callable[[Before], range | None]
+    ) -> None:
+        """`attempt` says whether a fresh process shows the fault. `sweep` guesses, in one process, where it begins."""
+        self._effort, self._attempt, self._sweep = effort, attempt, sweep
+        self._shown: dict[Before, list[bool]] = defaultdict(list)
+        self._cuts, self._tries = 0, 1
+
+    def run(self, before: Before) -> Answer:
+        repeat = self._effort.repeat
+        if self._effort.yes_or_no:
+            self._shows("replay" if before else "alone", before, repeat)
+            return Answer(before)
+        if self._fill("alone", ()) or not before or not self._shows("replay", before, repeat):
+            return Answer(())
+        if not self._effort.minimize:
+            self._fill("replay", before)
+            return Answer(before)
+        self._tries = min(10, 3 * len(self._shown[before]) - 2)
+        minimal = False
+        with contextlib.suppress(_OutOfCutsError):
+            self._cut(before)
+            minimal = True
+        needs = min((tests for tests, shown in self._shown.items() if any(shown)), key=len)
+        self._fill("cut", needs)
+        return Answer(needs, minimal) if self._beats_chance(needs) else Answer(())
+
+    def _try(self, purpose: Purpose, before: Before) -> None:
+        self._shown[before].append(self._attempt(purpose if before else "alone", before))
+
+    def _fill(self, purpose: Purpose, before: Before) -> bool:
+        while len(self._shown[before]) < self._effort.repeat:
+            self._try(purpose, before)
+        return any(self._shown[before])
+
+    def _shows(self, purpose: Purpose, before: Before, tries: int) -> bool:
+        while not any(self._shown[before]) and len(self._shown[before]) < tries:
+            self._try(purpose, before)
+        return any(self._shown[before])
+
+    def _enough(self, before: Before) -> bool:
+        self._cuts += before not in self._shown
+        if self._cuts > MOST_CUTS:
+            raise _OutOfCutsError
+        return self._shows("cut", before, self._tries)
+
+    def _cut(self, suspects: Before) -> None:
+        """The last test of the shortest prefix that shows the fault is needed. Keep it, and look among the rest."""
+        guess = None
+        if len(suspects) > 2 and (window := self._sweep(suspects)):
+            if self._enough(narrowed := suspects[window.start : window.stop]):
+                suspects = narrowed
+            elif self._enough(suspects[: window.stop]):
+                suspects, guess = suspects[: window.stop], window.start
+        needed: Before = ()
+        while suspects and not (needed and self._enough(needed)):
+            low, high = 0, len(suspects)
+            while high - low > 1:
+                middle, guess = guess or (low + high) // 2, None
+                low, high = (low, middle) if self._enough(suspects[:middle] + needed) else (middle, high)
+            suspects, needed = suspects[:low], (suspects[low], *needed)
+        # A fault that does not always show can make an innocent test look needed.
+        for test in needed[::-1] if len(needed) > 1 else ():
+            if self._enough(fewer := tuple(each for each in needed if each != test)):
+                needed = fewer
+
+    def _beats_chance(self, needs: Before) -> bool:
+        """A flaky test would be cut down to some test too. Only further passes alone tell the two apart."""
+        alone, after = self._shown[()], self._shown[needs]
+        for _ in range(_MOST_CONTROLS):
+            if any(alone) or by_chance(len(alone), sum(after), len(after)) <= _CHANCE:
+                break
+            self._try("cut", () if len(alone) <= len(after) else needs)
+        return not any(alone)
+
+
+def by_chance(alone: int, shown: int, after: int) -> float:
+    """If order did not matter: how likely it is that all showings fall among the attempts `after` other tests."""
+    return math.comb(after, shown) / math.comb(after + alone, shown)

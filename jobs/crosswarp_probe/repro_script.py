@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""Shows the failure that report.md describes. Run it with the Python that has the project's packages.
+
+    python repro.py [--setup] [SOURCE]
+
+SOURCE is the project's folder. It defaults to `source` beside this file, which is cloned if it is not there.
+--setup first installs the requirements and runs the set-up, in the current environment.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+from typing import Any
+
+CASE: dict[str, Any] = {}
+HERE = os.path.abspath(__file__)
+INSIDE = "--inside-pytest"
+
+
+class InOrder:
+    """The whole suite is imported, as it was then. Only these tests run."""
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        import pytest
+
+        chosen = []
+        for name in CASE["tests"]:
+            alike = [item for item in session.items if item.nodeid == name]
+            alike = alike or [
+                item for item in session.items if without_addresses(item.nodeid) == without_addresses(name)
+            ]
+            if not (fresh := [item for item in alike if item not in chosen]):
+                pytest.exit(f"{name} was not collected", 4)
+            chosen.append(fresh[0])
+        session.items[:] = chosen
+
+
+def without_addresses(name: str) -> str:
+    return re.sub(r"0x[0-9a-fA-F]+", "", name)
+
+
+def run_pytest() -> int:
+    sys.path[0:1] = [os.getcwd()] if CASE["as_module"] else []
+    sys.path.append(os.getcwd())
+    import pytest
+
+    class OneProcess:
+        @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+        def pytest_cmdline_main(self, config: Any) -> Any:
+            option = config.option
+            option.numprocesses, option.dist, option.tx, option.maxfail = 0, "no", [], 0
+            option.continue_on_collection_errors = True
+            yield
+
+    return int(pytest.main(CASE["args"], plugins=[OneProcess(), *([InOrder()] if CASE["tests"] else [])]))
+
+
+def fetch(source: str) -> None:
+    if os.path.isdir(source):
+        return
+    if not CASE["git"]:
+        sys.exit(f"{source} is not a folder. Name the project's folder: python repro.py SOURCE")
+    subprocess.run(["git", "clone", "--quiet", "--no-checkout", "--", CASE["git"], source], check=True)
+    # A pull request's commit is on no branch.
+    if subprocess.run(["git", "cat-file", "-e", CASE["commit"]], cwd=source).returncode:
+        subprocess.run(["git", "fetch", "--quiet", "origin", CASE["ref"] or CASE["commit"]], cwd=source, check=True)
+    subprocess.run(["git", "checkout", "--quiet", "--detach", CASE["commit"]], cwd=source, check=True)
+    subprocess.run(["git", "submodule", "update", "--quiet", "--init", "--recursive"], cwd=source, check=True)
+
+
+def main(words: list[str]) -> int:
+    if words == [INSIDE]:
+        return run_pytest()
+    folders = [word for word in words if word != "--setup"]
+    if len(folders) > 1 or any(word.startswith("-") for word in folders):
+        sys.exit(__doc__)
+    source = os.path.abspath(folders[0] if folders else os.path.join(os.path.dirname(HERE), "source"))
+    fetch(source)
+    path = os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", os.defpath)
+    given = {**os.environ, "PYTHONFAULTHANDLER": "1", **CASE["env"], "PATH": path}
+    env = {name: value for name, value in given.items() if value is not None}
+    for name in CASE["secrets"]:
+        if name not in env:
+            print(f"warning: the job also had the variable {name}, whose value was left out", file=sys.stderr)
+    if "--setup" in words and CASE["requirements"]:
+        lines = "\n".join(CASE["requirements"]).replace("-r ", f"-r {source}/").encode()
+        install = [sys.executable, "-m", "pip", "install", "-r", "/dev/stdin"]
+        subprocess.run(install, input=lines, cwd=source, env=env, check=True)
+    if "--setup" in words and CASE["setup"]:
+        subprocess.run(["bash", "-e", "-c", CASE["setup"]], cwd=source, env=env, check=True)
+    os.chdir(os.path.join(source, CASE["cwd"]))
+    # A new process, since the hash seed is read at the start.
+    argv = (
+        ["bash", "-e", "-o", "pipefail", "-c", CASE["command"]] if CASE["command"] else [sys.executable, HERE, INSIDE]
+    )
+    os.execvpe(argv[0], argv, env)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Runs that repeat a failure: `repro`, `rerun` and `bisect`."""

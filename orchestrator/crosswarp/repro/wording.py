@@ -1,0 +1,71 @@
+"""What a repeated run found, in sentences. They are plain text, and hold text from tests."""
+
+from collections.abc import Iterator
+
+from crosswarp_jobs.repeats import Finding, Trial
+from crosswarp_jobs.results import RunSummary
+
+_MOST_NAMED = 8
+_ANSWERS = {
+    "same": "the fault showed",
+    "other": "another fault",
+    "passed": "passed",
+    "unreached": "the test did not run",
+}
+
+
+def sentences(run: RunSummary) -> list[str]:
+    """None for an ordinary run."""
+    found = []
+    for lane in run.lanes:
+        said = list(_about(lane.repro)) if lane.repro else []
+        if lane.drift:
+            said.append(f"Drifted since the original: {_some(lane.drift, 20)}.")
+        found += [f"{lane.id}: {sentence}" for sentence in said]
+    return found
+
+
+def _about(finding: Finding) -> Iterator[str]:
+    rate = f"{finding.reproduced} of {_count(finding.attempts, 'attempt')}"
+    replays = [trial for trial in finding.trials if trial.purpose == "replay"]
+    whole = all(trial.purpose == "whole" for trial in finding.trials)
+    if not finding.reproduced:
+        also = (
+            f", nor in {_count(len(replays), 'replay')} of the {_tests(replays[0].before)} before it" if replays else ""
+        )
+        yield f"Not reproduced in {_count(finding.attempts, 'attempt')}{also}."
+    elif not finding.needs:
+        flaky = " It is flaky." * (finding.reproduced < finding.attempts)
+        yield f"Reproduced in {rate}{f': {finding.test}' if whole else ', alone'}.{flaky}"
+    elif finding.minimal:
+        yield f"Reproduced in {rate}. It passes alone, and needs: {_some(finding.needs, _MOST_NAMED)}"
+    else:
+        cut = any(trial.purpose == "cut" for trial in finding.trials)
+        advice = "The search stopped there, so fewer may do." if cut else "--minimize finds those that matter."
+        yield f"Reproduced in {rate}, after {_tests(len(finding.needs))} that ran before it, but not alone. {advice}"
+    if finding.other_failures:
+        detail = next((f": {each.detail}" for each in finding.trials if each.answer == "other" and each.detail), ".")
+        yield f"{_count(finding.other_failures, 'attempt')} failed with another fault{detail}"
+    if not finding.reproduced and (missed := [trial for trial in finding.trials if trial.answer == "unreached"]):
+        yield f"The test did not run in {_count(len(missed), 'trial')}. {missed[0].detail}".strip()
+
+
+def trial(each: Trial) -> str:
+    what = {
+        "whole": "everything",
+        "alone": "alone",
+        "sweep": f"again and again through {_tests(each.before)}",
+    }.get(each.purpose, f"after {_tests(each.before)}")
+    return f"{what}: {_ANSWERS[each.answer]}" + (f" ({each.detail})" if each.detail else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _tests(number: int) -> str:
+    return _count(number, "test")
+
+
+def _some(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
