@@ -80,6 +80,10 @@ class Worker:
                 self._sample_if_memory_runs_out()
         return self._messages.popleft()
 
+    @property
+    def pid(self) -> int:
+        return self._tree.pid
+
     def private_bytes(self) -> int:
         return memory.private_bytes(self._tree.pid)
 
