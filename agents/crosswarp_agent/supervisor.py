@@ -1,25 +1,41 @@
 """The agent's own process: join the head, keep this host's Ray node running, and rejoin when either restarts."""
 
-import json
 import secrets
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from crosswarp_agent.access.job_user import for_jobs
 from crosswarp_agent.cluster.node import NodeSpec, RayNode
+from crosswarp_agent.health.settings import SETUP_FILE, HealthSettings, Setup
 from crosswarp_agent.host import HOST_FILE, Host
 from crosswarp_agent.http import HeadApi
+from crosswarp_agent.limits.settings import Limits
 from crosswarp_agent.workspace.steps import try_lock
 from crosswarp_jobs.errors import FarmError, InputError
-from crosswarp_jobs.farm import CORES, NODE_LABEL, Registration, Welcome, card_resource
+from crosswarp_jobs.farm import CORES, NODE_LABEL, NodeState, Registration, Reply, Welcome, card_resource
 from crosswarp_jobs.gpu_types import TABLE
 
+if TYPE_CHECKING:
+    from crosswarp_agent.health.monitor import Monitor
+
+CUT_OFF_SECONDS = 15.0
+"""By then the head has given this agent's tests to others, or is about to."""
 _CHECK_SECONDS = 1.0
+_ANSWER_SECONDS = 5.0
 
 
 def start_node(
-    registration: Registration, host: Host, ray_token: str, ip: str, join: str | None = None, folder: Path | None = None
+    registration: Registration,
+    host: Host,
+    ray_token: str,
+    ip: str,
+    join: str | None = None,
+    folder: Path | None = None,
+    setup: Setup | None = None,
 ) -> RayNode:
     """A Ray node that offers this agent's cards. Without `join` it is the head's node as well."""
     resources: dict[str, float] = {card_resource(card): 1 for card in registration.cards}
@@ -27,7 +43,19 @@ def start_node(
         f"crosswarp/gpu.{card.gpu_type[:50]}": "true" for card in registration.cards
     }
     spec = NodeSpec(ip, join, labels=labels, resources=resources | {CORES: registration.cores})
-    return RayNode(spec, ray_token, host.env, {HOST_FILE: host.to_text()}, folder)
+    files = {HOST_FILE: host.to_text(), SETUP_FILE: (setup or _setup(registration, host, folder)).model_dump_json()}
+    return RayNode(spec, ray_token, host.env, files, folder)
+
+
+def _setup(registration: Registration, host: Host, private: Path | None) -> Setup:
+    """What an embedded run learns of its cards goes with its `private` folder. An agent's is kept."""
+    return Setup(
+        settings=HealthSettings.of(host.home),
+        node=registration.node,
+        folder=private / registration.node if private else host.home / "cards" / registration.agent,
+        standing=private is None,
+        min_free=Limits.of(host.home).min_free,
+    )
 
 
 def describe_host(
@@ -47,40 +75,73 @@ def describe_host(
 
 def supervise(registration: Registration, host: Host, say: Callable[[str], None]) -> None:
     """Runs until interrupted."""
+    from crosswarp_agent.health.monitor import Monitor
+
     with (
         (host.home / "agents" / f"{registration.agent}.lock").open("w") as lock,
         HeadApi(host.head_url, host.token) as head,
     ):
         if not try_lock(lock.fileno()):
             raise InputError(f"Another agent is using {host.home}. Give each its own --home.")
-        complaint = None
-        while True:
-            try:
-                _serve(registration.model_copy(update={"node": secrets.token_hex(8)}), host, head, say)
-                complaint = None
-            except (FarmError, OSError) as error:
-                if complaint != (complaint := str(error)):
-                    say(f"{complaint.rstrip('.')}. Trying again.")
-            time.sleep(_CHECK_SECONDS)
+        setup = _setup(registration, host, None)
+        threading.Thread(target=_prune, args=(host, say), daemon=True).start()
+        with Monitor(registration.cards, setup, host, say) as monitor:
+            complaint = None
+            while True:
+                fresh = registration.model_copy(update={"node": secrets.token_hex(8)})
+                try:
+                    _serve(fresh, host, head, monitor, setup.model_copy(update={"node": fresh.node}), say)
+                    complaint = None
+                except (FarmError, OSError) as error:
+                    if complaint != (complaint := str(error)):
+                        say(f"{complaint.rstrip('.')}. Trying again.")
+                time.sleep(_CHECK_SECONDS)
 
 
-def _serve(registration: Registration, host: Host, head: HeadApi, say: Callable[[str], None]) -> None:
-    welcome = Welcome.model_validate_json(head.call("POST", "/agents", json=registration.model_dump(mode="json")))
+def _prune(host: Host, say: Callable[[str], None]) -> None:
+    from crosswarp_agent.limits.caches import keep_within_limits, prune_caches
+
+    def with_the_jobs_rights(limits: Limits) -> str | None:
+        with for_jobs(host) as seen:
+            return prune_caches(seen.home, limits)
+
+    keep_within_limits(host.home, "agent", say, with_the_jobs_rights)
+
+
+def _serve(
+    registration: Registration, host: Host, head: HeadApi, monitor: "Monitor", setup: Setup, say: Callable[[str], None]
+) -> None:
+    def report() -> NodeState:
+        facts = monitor.report().model_dump(mode="json")
+        answer = head.call("PUT", f"/nodes/{registration.node}", json=facts, timeout=_ANSWER_SECONDS)
+        monitor.recheck((reply := Reply.model_validate_json(answer)).recheck)
+        return reply.state
+
+    welcome = Welcome.model_validate_json(
+        head.call("POST", "/agents", json=registration.model_dump(mode="json"), timeout=CUT_OFF_SECONDS)
+    )
+    # Before there is a node, so that no card is given out unchecked.
+    report()
     with socket.create_connection((head.host, head.port), timeout=5) as connection:
         ip = connection.getsockname()[0]
     if welcome.ray_address.startswith("127."):
         ip = "127.0.0.1"
-    with start_node(registration, host, welcome.ray_token, ip, welcome.ray_address) as node:
-        node.wait_until_ready()
-        joined = False
+    with start_node(registration, host, welcome.ray_token, ip, welcome.ray_address, setup=setup) as node:
+        joined, heard_at, why = False, time.monotonic(), "This host's Ray node has died"
         while node.tree.wait(_CHECK_SECONDS if joined else 0.1) is None:
             try:
-                state = json.loads(head.call("GET", f"/nodes/{registration.node}", timeout=5))["state"]
+                state, heard_at = report(), time.monotonic()
             except FarmError:
-                continue
+                if time.monotonic() - heard_at < CUT_OFF_SECONDS:
+                    continue
+                state = "gone"
             if state == "gone":
+                why = "Lost the head"
                 break
             if state == "alive" and not joined:
                 joined = True
                 say(f"Joined {head.url} as {welcome.name}.")
-    say("Lost the head. Rejoining.")
+            node.drop_old_logs()
+        if not joined and not node.alive():
+            raise node.failure_to_start()
+    say(f"{why}. Ended this host's workers. Rejoining.")

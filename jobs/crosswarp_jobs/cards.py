@@ -19,6 +19,11 @@ class Card(BaseModel):
     declared: bool = False
     pin: dict[str, str | None] = {}
     """Variables that show a process this card and no other. None removes the variable."""
+    members: list["Card"] = []
+    """The cards that this one stands for, where a lease has several."""
+
+    def each(self) -> list["Card"]:
+        return self.members or [self]
 
 
 class SeenDevice(BaseModel):

@@ -1,6 +1,6 @@
-"""What an agent and the head tell each other when it joins, and how the head lists cards."""
+"""What an agent and the head tell each other as it joins and from then on, and how the head lists cards."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, Field
 
@@ -11,6 +11,10 @@ NODE_LABEL = "crosswarp/node"
 CORES = "cores"
 AGENT_LABEL = "agent"
 Handle = Annotated[str, Field(pattern=r"^[0-9a-f]{8,32}$")]
+NodeState = Literal["joining", "alive", "gone"]
+Health = Literal["unverified", "checking", "healthy", "sick"]
+CardState = Literal["idle", "busy", "away", "checking", "quarantined", "occupied", "draining", "drained", "paused"]
+CARD_STATES: tuple[CardState, ...] = get_args(CardState)
 
 
 class Registration(BaseModel):
@@ -33,6 +37,53 @@ class Welcome(BaseModel):
     ray_token: str
 
 
+class Condition(BaseModel):
+    """What checks and the kernel log have shown about a card. Times are by its agent's clock."""
+
+    health: Health = "unverified"
+    reason: str | None = None
+    checked_at: float | None = None
+    """When the last check that it passed began."""
+    strikes: int = 0
+    sick_at: float = 0
+    retry_at: float = 0
+    revision: int = 0
+    """An agent and its leases both report, and the higher number stands."""
+
+
+class Reading(BaseModel):
+    memory_used_bytes: int | None = None
+    temperature: float | None = None
+    outsider: str | None = None
+    """Who is using the card outside the farm."""
+
+
+class Report(BaseModel):
+    """What an agent says every second. Cards go by their slots."""
+
+    conditions: dict[str, Condition] = {}
+    readings: dict[str, Reading] = {}
+    disk_shortage: str | None = None
+    kernel_log_problem: str | None = None
+
+
+class Reply(BaseModel):
+    state: NodeState
+    recheck: list[str] = []
+
+
+class Drain(BaseModel):
+    card: Annotated[str, Field(min_length=1, max_length=500)]
+    """A card's id, or an agent's name for all that it has."""
+    reason: Annotated[str, Field(max_length=500)] = ""
+
+
+class Holder(BaseModel):
+    run: str
+    lane: str
+    user: str
+
+
 class CardStatus(BaseModel):
     id: str
     gpu_type: str
@@ -44,9 +95,19 @@ class CardStatus(BaseModel):
     driver: str | None
     memory_bytes: int | None
     labels: dict[str, str]
-    state: Literal["idle", "busy", "away"]
+    state: CardState
+    reason: str | None = None
+    health: Health = "unverified"
+    checked_at: float | None = None
+    retry_at: float | None = None
+    holder: str | None = None
+    holders: list[Holder] = []
     run: str | None = None
     lane: str | None = None
+    memory_used_bytes: int | None = None
+    temperature: float | None = None
+    """In degrees Celsius."""
+    kernel_log_problem: str | None = None
 
 
 def card_resource(card: Card) -> str:

@@ -4,7 +4,7 @@ import bisect
 import functools
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from crosswarp_jobs.compiles import STAGES
 from crosswarp_jobs.events import Compiled, Event, Finished, Problem
-from crosswarp_jobs.farm import CardStatus
+from crosswarp_jobs.farm import CARD_STATES, CardStatus
 from crosswarp_jobs.results import EXIT_STATUS, OUTCOMES, Verdict
 
 MAX_JOB_NAMES = 200
@@ -32,6 +32,11 @@ _COUNTERS = {
     "runs": "Finished runs, by verdict.",
 }
 _HISTOGRAMS = {"test_duration_seconds": "How long tests took, set-up and teardown included."}
+_OF_A_CARD: dict[str, tuple[str, Callable[[CardStatus], float | None]]] = {
+    "card_quarantined": ("1 for a card that is out of service as sick.", lambda card: card.state == "quarantined"),
+    "card_memory_used_bytes": ("Device memory in use, by anyone.", lambda card: card.memory_used_bytes),
+    "card_temperature_celsius": ("A card's temperature.", lambda card: card.temperature),
+}
 
 
 @dataclass(frozen=True)
@@ -85,16 +90,25 @@ def exposition(tallies: Iterable[Tally], cards: Sequence[CardStatus], waiting: C
         series[metric].append((json.loads(labels), value))
     states = Counter((card.gpu_type, card.state) for card in cards)
     gpu_types = sorted({card.gpu_type for card in cards} | set(waiting))
-    by_state = [({"gpu_type": t, "state": s}, states[t, s]) for t in gpu_types for s in ("idle", "busy", "away")]
+    by_state = [({"gpu_type": t, "state": s}, states[t, s]) for t in gpu_types for s in CARD_STATES]
     families = [
         *(_family(name, text, "counter", series[name]) for name, text in _COUNTERS.items()),
         *(_histogram(name, text, series[name]) for name, text in _HISTOGRAMS.items()),
         _family("cards", "Cards, by state.", "gauge", by_state),
+        *(_family(name, text, "gauge", _by_card(cards, value)) for name, (text, value) in _OF_A_CARD.items()),
         _family("lanes_waiting", "Lanes with no lease.", "gauge", [({"gpu_type": t}, waiting[t]) for t in gpu_types]),
     ]
     registry = CollectorRegistry()
     registry.register(_Fixed(families))
     return generate_latest(registry)
+
+
+def _by_card(
+    cards: Sequence[CardStatus], value: Callable[[CardStatus], float | None]
+) -> Iterator[tuple[dict[str, str], float]]:
+    for card in cards:
+        if (known := value(card)) is not None:
+            yield {"card": card.id, "gpu_type": card.gpu_type}, float(known)
 
 
 def _family(name: str, text: str, kind: str, samples: Iterable[tuple[dict[str, str], float]]) -> Metric:

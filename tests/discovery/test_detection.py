@@ -57,6 +57,7 @@ def test_nvml_suffices_without_sysfs(host):
         "driver": "580.65.06",
         "memory_bytes": 80 * GIB,
         "declared": False,
+        "members": [],
     }
     assert (second.slot, second.gpu_type, second.bus) == (nvidia_uuid(2), "h200", None)
 

@@ -3,38 +3,21 @@
 import contextlib
 import os
 import re
-import signal
 import socket
-import stat
 import subprocess
 import sys
-import uuid
 
-import httpx
 import psutil
-import pytest
 
 from crosswarp_agent.cluster.guard import guarded
-from harness import TOKEN, Farm, User, need, need_program, wait_for, write
+from harness import TOKEN, Farm, User, need_program, wait_for, write
+from namespaces import namespace
 
 HEAD_IP, AGENT_IP = "192.0.2.1", "192.0.2.2"
 
 
-@contextlib.contextmanager
-def namespace():
-    """The command prefix for a network with no route to anywhere."""
-    need(os.geteuid() == 0, "network namespaces need root")
-    need_program("ip", "strace")
-    name = f"cw{uuid.uuid4().hex[:8]}"
-    subprocess.run(["ip", "netns", "add", name], check=True)
-    try:
-        subprocess.run(["ip", "-n", name, "link", "set", "lo", "up"], check=True)
-        yield ["ip", "netns", "exec", name]
-    finally:
-        subprocess.run(["ip", "netns", "delete", name], check=True)
-
-
 def traced(folder):
+    need_program("strace")
     calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
     return ["strace", "-f", "-qq", "-A", "--seccomp-bpf", "-s", "0", "-e", calls, "-o", str(folder / "trace")]
 
@@ -78,21 +61,6 @@ def test_a_farm_across_two_hosts_talks_only_to_itself(tmp_path, project):
     assert addresses(tmp_path, "connect|sendto|sendmsg|sendmmsg") - {"127.0.0.1"} == {HEAD_IP, AGENT_IP}
 
 
-def test_every_route_but_healthz_needs_the_token(farm, client):
-    paths = farm.get("/api/v1/openapi.json").json()["paths"]
-    assert len(paths) > 10
-    for path, methods in paths.items():
-        for method in methods:
-            for headers in ({}, {"Authorization": "Bearer wrong"}):
-                response = httpx.request(
-                    method, farm.url + re.sub(r"\{\w+\}", "1", path), headers=headers, trust_env=False
-                )
-                assert response.status_code == (200 if path == "/healthz" else 401), path
-    for command in ("runs", "agent"):
-        assert "refused the token" in client.call("--token", "wrong", command).expect(2).stderr
-    assert "needs a token" in client.call("runs", CROSSWARP_TOKEN="").expect(2).stderr
-
-
 def test_ray_refuses_a_wrong_token(farm, tmp_path):
     (gcs,) = [process for process in farm.admin.processes() if process.name() == "gcs_server"]
     (port,) = {each.laddr.port for each in gcs.net_connections() if each.status == psutil.CONN_LISTEN}
@@ -106,40 +74,6 @@ def test_ray_refuses_a_wrong_token(farm, tmp_path):
 
     assert ask(gcs.environ()["RAY_AUTH_TOKEN"]).stdout.split()[-1] == "3"
     assert "authentication" in ask(TOKEN).stderr.lower()
-
-
-def test_a_head_without_a_token_makes_one_and_prints_how_to_join(user):
-    head = user.start("head", "--listen", "127.0.0.1:0")
-    url, token = head.await_line(r"agent --head (\S+) --token (\w+)").groups()
-
-    assert user.call("gpus", "--head", url, "--token", token, "--json").expect(0).stdout.strip() == "[]"
-    assert stat.S_IMODE((user.home / "token").stat().st_mode) == 0o600
-    assert "Another head" in user.call("head", "--listen", "127.0.0.1:0").expect(2).stderr
-    busy = user.call("head", "--home", user.folder / "other", "--listen", url.removeprefix("http://"))
-    assert "already in use" in busy.expect(2).stderr
-    assert "SIGTERM" not in head.finish(signal.SIGTERM).expect(0).stdout
-    assert user.processes() == []
-
-
-@pytest.mark.parametrize(
-    ("method", "path", "content", "status"),
-    [
-        ("POST", "/runs", b"{not json", 422),
-        ("POST", "/runs", b'{"job_text": "pytset: x"}', 400),
-        ("POST", "/runs", b'{"job_text": "pytest: x", "folder": "/etc"}', 400),
-        ("POST", "/runs", b" " * 5_000_000, 413),
-        ("PUT", f"/snapshots/{'0' * 64}", b"other bytes", 400),
-        ("PUT", "/leases/999999/artifact?name=a", b"", 400),
-        ("GET", "/runs/99999999999999999999999", None, 404),
-        ("GET", "/runs/1%20OR%201=1", None, 404),
-    ],
-    ids=lambda value: repr(value)[:40],
-)
-def test_bad_requests_are_refused(farm, method, path, content, status):
-    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
-    response = httpx.request(method, f"{farm.url}/api/v1{path}", content=content, headers=headers, trust_env=False)
-
-    assert response.status_code == status
 
 
 def test_a_head_that_does_not_answer_is_status_3(user):

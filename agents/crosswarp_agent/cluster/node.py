@@ -1,8 +1,10 @@
 """One Ray node, started under the guard and ended with its owner."""
 
+import contextlib
 import json
 import os
 import sys
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,6 +15,7 @@ from crosswarp_agent.processes.tree import ProcessTree, readable
 from crosswarp_jobs.errors import FarmError
 
 _START_SECONDS = 120
+_LOG_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class RayNode:
         self.env = guarded(env, self.folder, token)
         for name, text in files.items():
             (self.folder / name).write_text(text)
+        self._swept_at = time.time()
         self._ready, writer = os.pipe()
         argv = [sys.executable, "-P", "-m", "crosswarp_agent.cluster.launch", json.dumps(asdict(spec)), str(writer)]
         self._log = (self.folder / "node.log").open("a+")
@@ -47,8 +51,21 @@ class RayNode:
             address := os.read(self._ready, 1024)
         ):
             return address.decode()
+        raise self.failure_to_start()
+
+    def failure_to_start(self) -> FarmError:
         self._log.seek(0)
-        raise FarmError(f"Ray did not start on {self.spec.ip}:\n{self._log.read()[-2000:]}")
+        return FarmError(f"Ray did not start on {self.spec.ip}:\n{self._log.read()[-2000:]}")
+
+    def drop_old_logs(self) -> None:
+        """Ray leaves log files for every actor that it has ever run. This does nothing more than once an hour."""
+        if time.time() - self._swept_at < _LOG_SECONDS:
+            return
+        self._swept_at = time.time()
+        for path in self.folder.glob("session_latest/logs/*worker-*"):
+            with contextlib.suppress(OSError):
+                if self._swept_at - path.stat().st_mtime > _LOG_SECONDS:
+                    path.unlink()
 
     def alive(self) -> bool:
         return self.tree.wait(0) is None

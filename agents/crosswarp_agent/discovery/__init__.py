@@ -3,5 +3,6 @@
 from crosswarp_agent.discovery.declaration import declare
 from crosswarp_agent.discovery.detection import Found, discover
 from crosswarp_agent.discovery.identity import mismatch
+from crosswarp_agent.discovery.vendors import together
 
-__all__ = ["Found", "declare", "discover", "mismatch"]
+__all__ = ["Found", "declare", "discover", "mismatch", "together"]

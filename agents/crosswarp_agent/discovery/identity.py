@@ -13,12 +13,12 @@ _INTEGRATED = re.compile(r"\b(U?HD|Iris)\b")
 
 def mismatch(card: Card, seen: SeenDevice, table: Sequence[GpuType] = TABLE) -> str | None:
     """A sentence that says how they differ, or None where nothing shows that they do."""
-    difference = None if card.declared else _difference(card, seen, table)
-    if difference is None:
+    differences = [_difference(each, seen, table) for each in card.each()]
+    if card.declared or None in differences:
         return None
     return (
-        f"The worker was given the {card.gpu_type} card {card.slot}, but torch reports {seen.model} ({difference}). "
-        "Check whether the job or its tests set a variable that selects devices."
+        f"The worker was given the {card.gpu_type} card {card.slot}, but torch reports {seen.model} "
+        f"({differences[0]}). Check whether the job or its tests set a variable that selects devices."
     )
 
 

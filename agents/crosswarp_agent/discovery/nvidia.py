@@ -21,7 +21,7 @@ def detect(host: Host) -> Iterator[Gpu | Unusable]:
     present = host.pci_devices("nvidia", DISPLAY)
     answer = None
     try:
-        answer = ask("nvml.py", "NVML", host.env, host.timeout, _pynvml_folder())
+        answer = ask_nvml("survey", host.env, host.timeout)
         why = "NVML does not list it" if answer else "NVIDIA's libnvidia-ml.so.1 is not installed"
     except QueryFailed as error:
         why = str(error)
@@ -38,9 +38,10 @@ def detect(host: Host) -> Iterator[Gpu | Unusable]:
         yield from _allowed(answer, host.env)
 
 
-def _pynvml_folder() -> str:
+def ask_nvml(question: str, env: Mapping[str, str], timeout: float, *uuids: str) -> dict[str, Any] | None:
     spec = importlib.util.find_spec("pynvml")
-    return str(Path(spec.origin).parent) if spec and spec.origin else ""
+    folder = str(Path(spec.origin).parent) if spec and spec.origin else ""
+    return ask("nvml.py", "NVML", env, timeout, folder, question, *uuids)
 
 
 def _allowed(answer: Mapping[str, Any], env: Mapping[str, str]) -> Iterator[Gpu | Unusable]:

@@ -1,8 +1,20 @@
-"""`gpus`."""
+"""`gpus`, `drain` and `resume`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from crosswarp.cli.options import HeadOption, HomeOption, JsonOption, Place, TokenOption, print_json
+from crosswarp_jobs.errors import InputError
+
+if TYPE_CHECKING:
+    from crosswarp.client.cards import Change
+    from crosswarp_jobs.farm import CardStatus
+
+CardArgument = Annotated[
+    str, typer.Argument(metavar="CARD", help="A card as `gpus` lists it, or an agent's name for all of its cards.")
+]
 
 
 def gpus(
@@ -13,18 +25,70 @@ def gpus(
     home: HomeOption = None,
 ) -> None:
     """List the farm's cards, or with no head this host's."""
-    from crosswarp.reports import terminal
+    from crosswarp.client.cards import cards_here
+    from crosswarp.client.remote import Remote
+    from crosswarp_agent.http import HeadApi
 
-    with Place(context, head, token, home).records() as records:
-        cards = records.cards()
+    place = Place(context, head, token, home)
+    if place.head is None:
+        _show(cards_here(place.home()), as_json)
+        return
+    with HeadApi(place.head, place.token) as api:
+        _show(Remote(api).cards(), as_json)
+
+
+def drain(
+    context: typer.Context,
+    card: CardArgument,
+    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Shown by `gpus`.")] = "",
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Take a card out of service, once the tests that are running on it have ended."""
+    _show(_change(Place(context, head, token, home), "drain", card, reason), as_json)
+
+
+def resume(
+    context: typer.Context,
+    card: CardArgument,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Put a drained card back in service. A quarantined one is checked at once."""
+    _show(_change(Place(context, head, token, home), "resume", card, ""), as_json)
+
+
+def _change(place: Place, change: "Change", card: str, reason: str) -> list["CardStatus"]:
+    from crosswarp.client.cards import change_here, change_on_farm
+    from crosswarp_agent.http import HeadApi
+    from crosswarp_jobs.farm import Drain
+
+    try:
+        asked = Drain(card=card, reason=reason)
+    except ValueError:
+        raise InputError("Name a card, and keep it and --reason to 500 characters of text each.") from None
+    if place.head is None:
+        return change_here(place.home(), change, asked)
+    with HeadApi(place.head, place.token) as api:
+        return change_on_farm(api, change, asked)
+
+
+def _show(cards: Sequence["CardStatus"], as_json: bool) -> None:
+    from crosswarp.reports.cards import print_cards
+    from crosswarp.reports.terminal import console
+
     if as_json:
         print_json(cards)
     elif cards:
-        terminal.print_cards(terminal.console(), cards)
+        print_cards(console(), cards)
     else:
         print("No agent has joined this farm yet. Start one with `crosswarp agent`.")
 
 
 def register(app: typer.Typer) -> None:
-    for command in (gpus,):
+    for command in (gpus, drain, resume):
         app.command()(command)

@@ -1,4 +1,4 @@
-"""List NVIDIA's GPUs through NVML. Arguments: the answer's prefix, and the folder that holds pynvml."""
+"""Ask NVML. Arguments: the answer's prefix, the folder that holds pynvml, and `survey`, or `usage` with UUIDs."""
 
 import contextlib
 import ctypes
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 
-def survey(pynvml_folder: str) -> dict[str, Any] | None:
+def answer(pynvml_folder: str, question: str, *uuids: str) -> dict[str, Any] | None:
     try:
         ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
@@ -20,11 +20,30 @@ def survey(pynvml_folder: str) -> dict[str, Any] | None:
 
     try:
         pynvml.nvmlInit()
-        count = pynvml.nvmlDeviceGetCount()
+        return survey(pynvml) if question == "survey" else {name: usage(pynvml, name) for name in uuids}
     except pynvml.NVMLError as error:
         return {"error": str(error)}
+
+
+def usage(nvml: Any, name: str) -> dict[str, Any]:
+    try:
+        handle = nvml.nvmlDeviceGetHandleByUUID(name)
+    except nvml.NVMLError as error:
+        return {"lost": str(error)} if error.value in (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_NOT_FOUND) else {}
+    # The first version counts what the driver reserves as used.
+    memory = optional(nvml, nvml.nvmlDeviceGetMemoryInfo, handle, nvml.nvmlMemory_v2) or optional(
+        nvml, nvml.nvmlDeviceGetMemoryInfo, handle
+    )
+    return {
+        "memory_used_bytes": None if memory is None else memory.used,
+        "temperature": optional(nvml, nvml.nvmlDeviceGetTemperature, handle, nvml.NVML_TEMPERATURE_GPU),
+        "pids": [each.pid for each in optional(nvml, nvml.nvmlDeviceGetComputeRunningProcesses, handle) or []],
+    }
+
+
+def survey(pynvml: Any) -> dict[str, Any]:
     gpus, lost = [], []
-    for index in range(count):
+    for index in range(pynvml.nvmlDeviceGetCount()):
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             gpus.append({**describe(pynvml, handle), **place(pynvml, handle), "slices": slices(pynvml, handle)})
@@ -93,5 +112,5 @@ def cuda_order() -> list[str] | None:
 
 
 if __name__ == "__main__":
-    print(f"\n{sys.argv[1]}{json.dumps(survey(sys.argv[2]))}", flush=True)
+    print(f"\n{sys.argv[1]}{json.dumps(answer(*sys.argv[2:]))}", flush=True)
     os._exit(0)  # A driver's exit handlers can hang too.

@@ -1,4 +1,4 @@
-"""How an agent joins."""
+"""How an agent joins, and reports from then on."""
 
 from fastapi import APIRouter
 
@@ -7,7 +7,7 @@ from crosswarp.head.coordinator import log
 from crosswarp.head.routes import Services
 from crosswarp_agent.configuration import versions
 from crosswarp_jobs.errors import FarmError, InputError
-from crosswarp_jobs.farm import Registration, Welcome
+from crosswarp_jobs.farm import Registration, Reply, Report, Welcome
 
 
 def router(services: Services) -> APIRouter:
@@ -23,6 +23,15 @@ def router(services: Services) -> APIRouter:
         agent = roster.register(agent)
         log.info("Agent %s is joining with %s.", agent.name, ", ".join(card.gpu_type for card in agent.cards))
         return Welcome(name=agent.name, ray_address=coordinator.cluster.address, ray_token=services.ray_token)
+
+    @routes.put("/nodes/{node}")
+    async def report(_: Agent, node: str, report: Report) -> Reply:
+        roster.hear(node, report)
+        return Reply(state=roster.node_state(node), recheck=roster.take_rechecks(node))
+
+    @routes.put("/nodes/{node}/cards", status_code=204)
+    async def report_from_lease(_: Agent, node: str, report: Report) -> None:
+        roster.hear(node, report, whole=False)
 
     @routes.get("/nodes/{node}")
     async def node_state(_: Agent, node: str) -> dict[str, str]:

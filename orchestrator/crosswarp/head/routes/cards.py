@@ -2,9 +2,10 @@
 
 from fastapi import APIRouter
 
-from crosswarp.head.access import Reader
+from crosswarp.head.access import Admin, Reader
+from crosswarp.head.availability import drained_because
 from crosswarp.head.routes import Services
-from crosswarp_jobs.farm import CardStatus
+from crosswarp_jobs.farm import CardStatus, Drain
 from crosswarp_jobs.jobfile.planning import FarmTypes
 
 
@@ -14,6 +15,18 @@ def router(services: Services) -> APIRouter:
     @routes.get("/gpus")
     async def gpus(_: Reader) -> list[CardStatus]:
         return coordinator.cards()
+
+    @routes.post("/gpus/drain")
+    async def drain(caller: Admin, asked: Drain) -> list[CardStatus]:
+        roster.drain(cards := roster.find(asked.card), drained_because(asked.reason, caller.name))
+        coordinator.wake()
+        return [card for card in coordinator.cards() if card.id in cards]
+
+    @routes.post("/gpus/resume")
+    async def resume(_: Admin, asked: Drain) -> list[CardStatus]:
+        roster.resume(cards := roster.find(asked.card))
+        coordinator.wake()
+        return [card for card in coordinator.cards() if card.id in cards]
 
     @routes.get("/gpu-types")
     async def gpu_types(_: Reader) -> FarmTypes:

@@ -1,0 +1,62 @@
+"""Which kernel-log lines are about a card, which belong to a test, and what a failure says about its card."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crosswarp_agent.health.kernel_log import Line
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.gpu_types import CPU
+
+OUTSIDER = -1
+_MOST_LINES = 40
+_CLOCK_SLACK = 0.25
+
+
+@dataclass
+class Sighting:
+    line: Line
+    at: float
+    worker: int | None
+    """The pid of the worker that the line's process is or descends from, OUTSIDER, or None if that is unknown."""
+    given: bool = False
+
+
+def concerns(line: Line, card: Card) -> bool:
+    """Whether it may. A declared card has no address, and some lines give none."""
+    if card.gpu_type == CPU or card.vendor not in (None, line.vendor):
+        return False
+    return not (card.bus and line.bus) or names(line, card)
+
+
+def names(line: Line, card: Card) -> bool:
+    return card.bus is not None and card.bus.partition(".")[0] == line.bus
+
+
+def lines_of(
+    sightings: Sequence[Sighting], worker: int | None, began: float, *, faulted: bool, alone: bool
+) -> list[Sighting]:
+    """A line that names no known process goes to every test that `faulted` meanwhile, or to one that ran `alone`."""
+
+    def belongs(each: Sighting) -> bool:
+        if each.given:
+            return each.worker is None and faulted and each.at >= began
+        # A worker is into its test a moment before we hear that it has started.
+        if each.at < began - _CLOCK_SLACK:
+            return False
+        if each.worker is None or each.line.meaning in ("sick", "collateral"):
+            return faulted or alone
+        return each.worker == worker
+
+    return list(filter(belongs, sightings))
+
+
+def bystander(sightings: Sequence[Sighting]) -> Line | None:
+    """The line that shows a test to have been hit by a fault of someone else's making, if its own was none."""
+    if any(each.line.meaning == "program" for each in sightings):
+        return None
+    return next((each.line for each in sightings if each.line.meaning == "collateral"), None)
+
+
+def quoted(sightings: Sequence[Sighting], most: int = _MOST_LINES) -> str:
+    more = [f"[... and {len(sightings) - most} more ...]"] if len(sightings) > most else []
+    return "\n".join([*(each.line.text for each in sightings[:most]), *more])

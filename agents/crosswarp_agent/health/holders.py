@@ -1,0 +1,76 @@
+"""Whose a process is, and which of the farm's processes will not die."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+
+from crosswarp_agent.discovery.host import read
+
+LEASED = "CROSSWARP_LEASED"
+"""In the environment of a lease's keepers: its cards. A keeper stays for as long as anything below it does."""
+
+_PROC = Path("/proc")
+_FIRST_PID_NAMESPACE = 0xEFFFFFFC
+
+
+def mark(folder: Path, slot: str) -> str:
+    return f"{folder.name}/{slot}"
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir(_PROC) if name.isdigit()]
+
+
+def status(pid: int) -> dict[str, str]:
+    """Empty for a process that has ended."""
+    fields = (line.partition(":") for line in read(_PROC / f"{pid}/status").splitlines())
+    return {name: value.strip() for name, _, value in fields}
+
+
+def lineage(pid: int) -> Iterator[int]:
+    """A thread or process, then the process that it is part of, then that one's ancestors."""
+    while pid and (facts := status(pid)):
+        yield from dict.fromkeys((pid, int(facts["Tgid"])))
+        pid = int(facts["PPid"])
+
+
+def leased_cards(pid: int) -> list[str]:
+    """The marks of the lease that a process runs under, if it does."""
+    for each in lineage(pid):
+        for variable in read(_PROC / f"{each}/environ").split("\0"):
+            if variable.startswith(f"{LEASED}="):
+                return variable.partition("=")[2].split(",")
+    return []
+
+
+def shares_pids_with_drivers() -> bool:
+    """In a container the pids that a driver gives are the host's, and may be other processes' here."""
+    with contextlib.suppress(OSError):
+        return (_PROC / "self/ns/pid").stat().st_ino == _FIRST_PID_NAMESPACE
+    return False
+
+
+def is_dying(pid: int) -> bool:
+    """It has been sent SIGKILL, and is still here."""
+    if read(_PROC / f"{pid}/stat").rpartition(")")[2][1:2] in ("S", "I", ""):
+        return False
+    facts = status(pid)
+    pending = int(facts.get("ShdPnd", "0"), 16) | int(facts.get("SigPnd", "0"), 16)
+    ended = facts.get("State", "").startswith(("Z", "X")) and facts.get("Threads") == "1"
+    return bool(pending >> (signal.SIGKILL - 1) & 1) and not ended
+
+
+def dying() -> dict[int, list[str]]:
+    """Those of the leases' processes that are dying, each with its cards' marks."""
+    return {pid: marks for pid in pids() if is_dying(pid) and (marks := leased_cards(pid))}
+
+
+def describe(pid: int) -> str:
+    name = status(pid).get("Name")
+    return f"pid {pid} ({name})" if name else f"pid {pid}"
+
+
+def unkillable(pid: int) -> str:
+    return f"held by {describe(pid)}, which SIGKILL does not end"

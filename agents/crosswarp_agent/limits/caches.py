@@ -1,0 +1,153 @@
+"""Removing the workspaces, environments and mirrors that are oldest, and never one that is in use."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from crosswarp_agent.discovery.host import children
+from crosswarp_agent.limits.disk import shortage
+from crosswarp_agent.limits.settings import Limits
+from crosswarp_agent.workspace.steps import try_lock
+from crosswarp_jobs.units import format_size
+
+_PRUNE_SECONDS = 3600
+_WHEN_SHORT_SECONDS = 60
+_POLL_SECONDS = 5
+_TRASH = "trash"
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    used_at: float
+    size: int
+
+
+def surplus(entries: Sequence[Entry], now: float, age: float, size: int) -> list[Entry]:
+    """What is too old, and then the least recently used until the rest fits. Oldest first."""
+    over, chosen = sum(each.size for each in entries) - size, []
+    for each in sorted(entries, key=lambda each: each.used_at):
+        if over > 0 or now - each.used_at > age:
+            chosen.append(each)
+            over -= each.size
+    return chosen
+
+
+def keep_within_limits(
+    home: Path, who: str, say: Callable[[str], None], *chores: Callable[[Limits], str | None]
+) -> None:
+    """For ever. Whichever process finds the work due does it, so an embedded run seldom has any."""
+    stamp = home / f"pruned-{who}"
+    while True:
+        pause = _POLL_SECONDS
+        try:
+            limits = Limits.of(home)
+            every = _WHEN_SHORT_SECONDS if shortage(home, limits.min_free) else _PRUNE_SECONDS
+            if not modified(home / "limits.yaml") <= modified(stamp) > time.time() - every:
+                for said in filter(None, (chore(limits) for chore in chores)):
+                    say(said)
+                stamp.touch()
+        except Exception as error:
+            say(f"Old files were not removed: {error}")
+            pause = _WHEN_SHORT_SECONDS * 5
+        time.sleep(pause)
+
+
+def prune_caches(home: Path, limits: Limits) -> str | None:
+    """With the disk nearly full, whatever is not in use goes until there is room."""
+    shutil.rmtree(home / _TRASH, ignore_errors=True)
+    entries, freed = _entries(home), 0
+    doomed = surplus(entries, time.time(), limits.cache_age, limits.cache_size)
+    for each in sorted(entries, key=lambda each: (each.used_at, each.path.parent.name == "envs")):
+        if each in doomed or shortage(home, limits.min_free):
+            freed += each.size if _remove(home, each.path) else 0
+    for lock in (path for kind in ("work", "envs", "mirrors") for path in children(home / kind) if path.is_file()):
+        if time.time() - modified(lock) > limits.cache_age and not lock.with_suffix("").exists():
+            with _unused(lock) as free:
+                if free:
+                    lock.unlink(missing_ok=True)
+    return f"Removed {format_size(freed)} of workspaces, environments and mirrors." if freed else None
+
+
+def _entries(home: Path) -> list[Entry]:
+    """An environment is as recent as the newest workspace that lies over it."""
+    used = {
+        path: max(map(modified, (path, path.with_suffix(".lock"), path.with_suffix(".use"))))
+        for kind in ("work", "envs", "mirrors")
+        for path in children(home / kind)
+        if path.is_dir()
+    }
+    for workspace in children(home / "work"):
+        if (below := _environment_of(workspace)) in used and workspace in used:
+            used[below] = max(used[below], used[workspace])
+    return [Entry(path, at, size_of(path)) for path, at in used.items()]
+
+
+def _environment_of(workspace: Path) -> Path:
+    name = ""
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        name = json.loads((workspace / "stamp.json").read_text())["toolchain"]
+    return workspace.parent.with_name("envs") / name
+
+
+def _remove(home: Path, folder: Path) -> bool:
+    with contextlib.ExitStack() as held:
+        if not all(held.enter_context(_unused(folder.with_suffix(suffix))) for suffix in (".lock", ".use")):
+            return False
+        for workspace in filter(Path.is_dir, children(home / "work")) if folder.parent.name == "envs" else ():
+            # One that is being built has no stamp yet, and may turn out to lie over this environment.
+            with _unused(workspace.with_suffix(".lock")) as free:
+                if not free or _environment_of(workspace) == folder:
+                    return False
+        discard(home, folder)
+    return True
+
+
+@contextlib.contextmanager
+def _unused(lock: Path) -> Iterator[bool]:
+    try:
+        descriptor = os.open(lock, os.O_RDWR)
+    except FileNotFoundError:
+        yield True
+        return
+    try:
+        yield try_lock(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def discard(home: Path, path: Path) -> None:
+    """It is moved aside first, so that being killed half-way leaves nothing that looks whole."""
+    if not path.is_dir() or path.is_symlink():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        (home / _TRASH).mkdir(exist_ok=True)
+        path = path.rename(home / _TRASH / secrets.token_hex(8))
+    except OSError:
+        # On a full disk, or on another one.
+        for name in ("stamp.json", "complete", "HEAD"):
+            (path / name).unlink(missing_ok=True)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def size_of(path: Path) -> int:
+    total = 0
+    names = (os.path.join(folder, name) for folder, _, files in os.walk(path) for name in files)
+    for name in names if path.is_dir() else [str(path)]:
+        with contextlib.suppress(OSError):
+            total += os.lstat(name).st_blocks * 512
+    return total
+
+
+def modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0

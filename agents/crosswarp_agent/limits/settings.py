@@ -1,0 +1,28 @@
+"""`limits.yaml` in a home folder, which a head, an agent and an embedded run all read."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field
+
+from crosswarp_jobs.jobfile.document import parse, read_text
+from crosswarp_jobs.jobfile.validation import validate
+from crosswarp_jobs.jobfile.values import Duration, Section, Size
+
+_DAY, _GB = 86400, 1 << 30
+
+
+class Limits(Section):
+    min_free: Size | None = None
+    cache_age: Duration = 14 * _DAY
+    cache_size: Size = 100 * _GB
+    log_age: Duration = 30 * _DAY
+    history_age: Duration = 365 * _DAY
+    history_size: Size = 20 * _GB
+    files_size: Size = 50 * _GB
+    keep_runs: Annotated[int, Field(ge=1, lt=2**31)] = 50
+
+    @classmethod
+    def of(cls, home: Path) -> Self:
+        path = home / "limits.yaml"
+        return validate(cls, parse(read_text(path) if path.exists() else "", str(path)))

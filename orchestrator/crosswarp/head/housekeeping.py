@@ -1,0 +1,63 @@
+"""What a head does unasked: watch its disk, prune its history, and in an embedded run look after the cards."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+from functools import partial
+from pathlib import Path
+
+from crosswarp.head.roster import Roster
+from crosswarp_agent.cluster.node import RayNode
+from crosswarp_agent.limits.disk import shortage
+from crosswarp_agent.limits.settings import Limits
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.farm import Registration
+
+_ROUND_SECONDS = 0.5
+_EMBEDDED_START_SECONDS = 10
+"""A short embedded run is over before any of the slower work begins."""
+
+log = logging.getLogger("crosswarp")
+
+
+async def keep(roster: Roster, home: Path, node: RayNode, own_agent: Registration | None) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(_watch_disk(roster, home, node))
+        await asyncio.sleep(_EMBEDDED_START_SECONDS if own_agent and not roster.disk_shortage else 0)
+        threading.Thread(target=_prune, args=(home,), daemon=True).start()
+        if own_agent:
+            await _tend_cards(roster, own_agent)
+
+
+async def _watch_disk(roster: Roster, home: Path, node: RayNode) -> None:
+    limits = Limits()
+    while True:
+        with contextlib.suppress(InputError):
+            limits = Limits.of(home)
+        before, roster.disk_shortage = roster.disk_shortage, shortage(home, limits.min_free)
+        if roster.disk_shortage and not before:
+            log.warning("The disk is nearly full, so no new work starts: %s.", roster.disk_shortage)
+        elif before and not roster.disk_shortage:
+            log.info("The disk has room again.")
+        roster.read_drains()
+        node.drop_old_logs()
+        await asyncio.sleep(_ROUND_SECONDS)
+
+
+def _prune(home: Path) -> None:
+    from crosswarp.head.retention import prune
+    from crosswarp_agent.limits.caches import keep_within_limits, prune_caches
+
+    keep_within_limits(home, "head", log.info, partial(prune_caches, home), partial(prune, home))
+
+
+async def _tend_cards(roster: Roster, agent: Registration) -> None:
+    from crosswarp_agent.health.monitor import Monitor
+    from crosswarp_agent.health.settings import Setup
+    from crosswarp_agent.host import Host
+
+    with Monitor(agent.cards, Setup.of_this_node(), Host.of_this_node(), log.info) as monitor:
+        while True:
+            roster.hear(agent.node, monitor.report())
+            await asyncio.sleep(_ROUND_SECONDS)

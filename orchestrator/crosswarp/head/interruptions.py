@@ -1,0 +1,48 @@
+"""Attempts that a card, a host or the head cut short: they decide nothing, until one test has had too many."""
+
+import socket
+import sqlite3
+
+from crosswarp.head.dispatch import MOST_INTERRUPTIONS, Dispatch
+from crosswarp.head.verdicts import diagnose
+from crosswarp.store.journal import Journal
+from crosswarp_jobs.events import Finished
+
+_HEAD_STOPPED = "The head stopped while the test ran."
+_HOST_WENT_DOWN = "The head's host went down while the test ran on it"
+
+
+def settle(event: Finished, dispatch: Dispatch) -> Finished:
+    """An excused failure, as it is to be recorded."""
+    if dispatch.interruptions[event.position] + 1 >= MOST_INTERRUPTIONS:
+        note = f"{event.excused}\nThe test's earlier attempts were cut short too, so it may be the cause."
+        return event.model_copy(update={"final": True, "report": f"{event.report}\n\n{note}"})
+    dispatch.interruptions[event.position] += 1
+    report = f"{event.excused}\nThis attempt is not held against the test.\n\n{event.report}"
+    return event.model_copy(update={"outcome": "not_run", "final": False, "report": report, "ends_lane": ""})
+
+
+def counted(db: sqlite3.Connection, lane: int) -> dict[int, int]:
+    """How often each test was cut short in a way that it could have caused."""
+    sql = "SELECT position, count(*) FROM attempts WHERE lane = ? AND outcome = 'not_run' AND report != ? GROUP BY 1"
+    return dict(map(tuple, db.execute(sql, (lane, _HEAD_STOPPED))))
+
+
+def close_after_restart(db: sqlite3.Connection, lane: int, lease: int) -> None:
+    """End a lease that an earlier head left open. Only a test on the head's own host can have taken the head down."""
+    import psutil
+
+    journal = Journal(db)
+    host, started_at = db.execute("SELECT host, started_at FROM leases WHERE id = ?", (lease,)).fetchone()
+    if host != socket.gethostname() or started_at > psutil.boot_time():
+        journal.end_lease(lease, _HEAD_STOPPED)
+        return
+    earlier = counted(db, lane)
+    report = f"{_HOST_WENT_DOWN}, as in each earlier attempt. The test may take its host down."
+    for (position,) in db.execute(
+        "SELECT position FROM attempts WHERE lease = ? AND outcome IS NULL", (lease,)
+    ).fetchall():
+        if earlier.get(position, 0) + 1 >= MOST_INTERRUPTIONS:
+            event = Finished(position=position, outcome="crashed", seconds=0, report=report)
+            journal.record(lane, lease, event, diagnose(event))
+    journal.end_lease(lease, f"{_HOST_WENT_DOWN}.")

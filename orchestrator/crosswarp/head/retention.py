@@ -1,0 +1,65 @@
+"""Keeping a head's history, logs and files within `limits.yaml`. An unfinished run loses nothing."""
+
+import contextlib
+import re
+import sqlite3
+import time
+from pathlib import Path
+
+from crosswarp.head.files import Files
+from crosswarp.store import pruning
+from crosswarp.store.database import connect
+from crosswarp_agent.discovery.host import children
+from crosswarp_agent.limits.caches import Entry, discard, modified, size_of, surplus
+from crosswarp_agent.limits.settings import Limits
+from crosswarp_jobs.units import format_size
+
+_FOLDERS = ("artifacts", "snapshots", "results", "shells", "incoming")
+_GRACE_SECONDS = 3600
+"""A snapshot is uploaded before its run is submitted, and a run's files are fetched after it has ended."""
+_BREATH_SECONDS = 0.02
+
+
+def prune(home: Path, limits: Limits) -> str | None:
+    with contextlib.closing(connect(home)) as db:
+        runs = _prune_history(db, limits)
+        freed = _prune_files(db, home, limits)
+    return f"Removed {runs} old runs and {format_size(freed)} of their files." if runs or freed else None
+
+
+def _prune_history(db: sqlite3.Connection, limits: Limits) -> int:
+    """The newest `keep_runs` are safe from the age limits. Only the very newest is safe from the size limit."""
+    ended = db.execute("SELECT id, finished_at FROM runs WHERE verdict IS NOT NULL ORDER BY id").fetchall()
+    deleted, now = 0, time.time()
+    for place, (run, finished_at) in enumerate(ended[:-1]):
+        age = now - finished_at
+        aged = age if place < len(ended) - limits.keep_runs else 0
+        if aged > limits.history_age or (age > _GRACE_SECONDS and pruning.bytes_in_use(db) > limits.history_size):
+            pruning.delete_run(db, run)
+            deleted += 1
+            # SQLite gives its write lock to whoever asks next, and the coordinator has to get a turn.
+            time.sleep(_BREATH_SECONDS)
+        elif aged > limits.log_age:
+            pruning.drop_logs(db, run)
+    if deleted:
+        pruning.delete_unused_recipes(db)
+    return deleted
+
+
+def _prune_files(db: sqlite3.Connection, home: Path, limits: Limits) -> int:
+    files, now = Files(home), time.time()
+    present = [path for name in _FOLDERS for path in children(home / name)]
+    needed_at = dict.fromkeys(children(home / "results"), 0.0)
+    for run, finished_at in db.execute("SELECT id, finished_at FROM runs"):
+        needed_at |= dict.fromkeys((files.artifacts(run), home / "shells" / f"{run}.json"), finished_at or now)
+    for spec, finished_at in db.execute("SELECT spec, runs.finished_at FROM lanes JOIN runs ON runs.id = run"):
+        for path in map(files.snapshot, re.findall(r'"snapshot":"([0-9a-f]{64})"', spec)):
+            needed_at[path] = max(needed_at.get(path, 0), finished_at or now)
+    entries = [Entry(path, max(needed_at.get(path, 0), modified(path)), size_of(path)) for path in present]
+    doomed = [each for each in entries if each.path not in needed_at]
+    doomed += surplus([each for each in entries if each.path in needed_at], now, float("inf"), limits.files_size)
+    doomed += [each for each in entries if each.path.parent.name == "results" and now - each.used_at > limits.log_age]
+    doomed = [each for each in dict.fromkeys(doomed) if now - each.used_at > _GRACE_SECONDS]
+    for each in doomed:
+        discard(home, each.path)
+    return sum(each.size for each in doomed)

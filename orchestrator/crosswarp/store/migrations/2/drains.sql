@@ -1,0 +1,1 @@
+CREATE TABLE drains (card TEXT PRIMARY KEY, reason TEXT NOT NULL);
