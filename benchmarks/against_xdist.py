@@ -1,0 +1,50 @@
+"""Two workers on a running head against `pytest -n 2`: many trivial tests, and a suite that keeps crashing."""
+
+import sys
+
+from peers import PYTEST, farm, medians, passing, passing_in_pytest, run_crosswarp, seconds, suite
+
+TRIVIAL = """
+import pytest
+@pytest.mark.parametrize("case", range(5000))
+def test_nothing(case):
+    pass
+"""
+CRASHING = """
+import ctypes, time, pytest
+{importing}
+@pytest.mark.parametrize("case", range(200))
+def test_some_crash(case):
+    if case % 10 == 5:
+        ctypes.string_at(0)
+"""
+COMPUTING = "until = time.process_time() + 3\nwhile time.process_time() < until: pass"
+SUITES = {
+    "trivial": ("5,000 trivial tests", TRIVIAL, 5),
+    "waiting": ("20 segfaults in 200 tests, an import that waits 3 s", CRASHING.format(importing="time.sleep(3)"), 1),
+    "computing": ("20 segfaults in 200 tests, an import that computes 3 s", CRASHING.format(importing=COMPUTING), 1),
+}
+XDIST = ["-n", "2", "--max-worker-restart=100"]
+
+
+def compare(env: dict[str, str], title: str, text: str, rounds: int) -> None:
+    with suite({"test_suite.py": text}) as folder:
+        expected = passing_in_pytest(folder, *XDIST)
+
+        def ours() -> float:
+            took, result = run_crosswarp(folder, env, "--set", f"name={title}", "--", "pytest", "-n", "2")
+            return took if passing(result) == expected else sys.exit("The outcomes differ.")
+
+        took = medians(rounds, crosswarp=ours, xdist=lambda: seconds([*PYTEST, *XDIST], folder))
+    ratio = took["crosswarp"] / took["xdist"]
+    print(f"{title}: crosswarp {took['crosswarp']:.1f} s, xdist {took['xdist']:.1f} s: {ratio:.2f}x its time")
+
+
+def main() -> None:
+    with farm() as running:
+        for name in sys.argv[1:] or SUITES:
+            compare(running.env, *SUITES[name])
+
+
+if __name__ == "__main__":
+    main()

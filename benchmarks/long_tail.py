@@ -1,0 +1,42 @@
+"""Long-tailed durations on 8 declared cards, without and with history, against the ideal finish."""
+
+import random
+import sys
+from pathlib import Path
+
+from peers import farm, passing, run_crosswarp, suite
+
+CARDS, TESTS = 8, 300
+SUITE = """
+import time, pytest
+@pytest.mark.parametrize("seconds", {durations})
+def test_sleeps(seconds):
+    began = time.time()
+    time.sleep(seconds)
+    with open({log!r}, "a") as log:
+        log.write(f"{{began}} {{time.time()}}\\n")
+"""
+
+
+def main() -> None:
+    draw = random.Random(0)
+    durations = [round(draw.lognormvariate(-0.5, 1.2), 4) for _ in range(TESTS)]
+    ideal = max(sum(durations) / CARDS, *durations)
+    with farm(f"a770={CARDS}") as running, suite({}) as folder:
+        log = Path(folder.parent, "log")
+        (folder / "test_tail.py").write_text(SUITE.format(durations=durations, log=str(log)))
+        for title in ("no history", "history"):
+            log.write_text("")
+            took, result = run_crosswarp(folder, running.env, "--", "pytest")
+            if len(passing(result)) != TESTS:
+                sys.exit("Not every test passed.")
+            times = [float(word) for word in log.read_text().split()]
+            span = max(times) - min(times)
+            print(
+                f"{title}: {span:.1f} s from first test to last, {span / ideal:.3f}x the ideal {ideal:.1f} s;", end=" "
+            )
+            print(f"whole command {took:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
