@@ -117,7 +117,7 @@ class Runner:
                 case "started":
                     phase = message["phase"]
                     if announce:
-                        self._link.emit(Started(position=position, worker=self.name, pid=self.worker._tree.pid))
+                        self._link.emit(Started(position=position, worker=self.name, pid=self.worker.pid))
                 case "phase":
                     phase, earlier = message["name"], message.get("report", "")
                 case "what_next":

@@ -9,8 +9,9 @@ from pathlib import Path
 from crosswarp_agent.access.entering import entered
 from crosswarp_agent.compiles.environment import cold_cache_env
 from crosswarp_agent.compiles.reported import read_reported
+from crosswarp_agent.health.watch import watched
 from crosswarp_agent.host import Host
-from crosswarp_agent.kinds import command, compile, extract, pytest
+from crosswarp_agent.kinds import command, compile, extract, pytest, repro
 from crosswarp_agent.lease import repeating
 from crosswarp_agent.lease.artifacts import delivered
 from crosswarp_agent.lease.context import Context
@@ -27,6 +28,7 @@ KINDS: dict[str, Callable[[Context], None]] = {
     "command": command.run,
     "compile": compile.run,
     "extract": extract.run,
+    "repro": repro.run,
 }
 
 
@@ -64,7 +66,7 @@ def _work(order: Order, host: Host, link: Link, steps: Steps) -> None:
         seed = (lane.repeat and lane.repeat.hash_seed) or hash_seed(order.run_key, lane.id)
         env = {"PYTHONHASHSEED": str(seed), **workspace.env, "PWD": str(cwd), "CROSSWARP_RESULTS": str(results)}
         env |= cold_cache_env(scratch / "cache") if lane.cache == "cold" else {}
-        with delivered(order, cwd, host, link):
+        with watched(order, host, link), delivered(order, cwd, host, link):
             context = Context(
                 order, order.card, host, link, workspace.python, cwd, overlaid(env, order.card.pin), scratch
             )

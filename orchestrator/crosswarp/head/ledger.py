@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from crosswarp import metrics
+from crosswarp.head import interruptions
 from crosswarp.head.backlog import Past
 from crosswarp.head.builds import builds_of
 from crosswarp.head.dispatch import Dispatch, Replies
@@ -89,13 +90,13 @@ class Ledger:
                 run.lanes.append(lane)
                 self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", None))
                 for lease in self.state.open_leases(lane.id):
-                    self.journal.end_lease(lease, "The head stopped while the test ran.")
+                    interruptions.close_after_restart(self.db, lane.id, lease)
                 if lane.verdict is None and (builds := builds_of(spec, self.records.compiles)):
                     lane.builds = builds
                     self.journal.collect(lane.id, Collected(ids=[build.id for build in builds]))
                 if lane.verdict is None and (lane.builds or stored["total"] is not None):
                     failures = sum(count for outcome, count in self.records.counts(lane.id).items() if outcome in BAD)
-                    dispatch.interruptions.update(self.state.interruptions(lane.id))
+                    dispatch.interruptions.update(interruptions.counted(self.db, lane.id))
                     dispatch.resume(self.state.tests(lane.id), failures, stored["max_failures"], ordered=True)
                 dispatch.closed |= any(problem["fatal"] for problem in self.records.problems(lane.id))
         return run
@@ -129,6 +130,8 @@ class Ledger:
         return replies
 
     def _apply(self, lease: Lease, event: Event) -> Replies:
+        if isinstance(event, Finished) and event.excused:
+            event = interruptions.settle(event, lease.lane.dispatch)
         diagnosis = diagnose(event, self, lease.lane) if isinstance(event, Finished) and event.outcome in BAD else None
         self.journal.record(lease.lane.id, lease.id, event, diagnosis)
         if not isinstance(event, Problem) or self.journal.add_problem(lease.lane.id, event):

@@ -25,10 +25,6 @@ class State:
         rows = self._db.execute("SELECT name, decided_by FROM tests WHERE lane = ? ORDER BY position", (lane,))
         return [(name, attempt is not None) for name, attempt in rows]
 
-    def interruptions(self, lane: int) -> dict[int, int]:
-        sql = "SELECT position, count(*) FROM attempts WHERE lane = ? AND outcome = 'not_run' GROUP BY position"
-        return dict(map(tuple, self._db.execute(sql, (lane,))))
-
     def used_declared_cards(self, lane: int) -> bool:
         return bool(self._db.execute("SELECT max(declared) FROM leases WHERE lane = ?", (lane,)).fetchone()[0])
 
