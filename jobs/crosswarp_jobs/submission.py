@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from crosswarp_jobs.grounds import Grounds
 from crosswarp_jobs.jobfile.values import GitWord, Name
 from crosswarp_jobs.keys.sharing import Priority
 
@@ -43,6 +44,8 @@ class Submission(BaseModel):
     as_module: bool = False
     """The user typed `python -m pytest`, which puts the current folder first on the import path."""
     snapshots: list[Snapshot] = []
+    grounds: Grounds = Grounds()
+    secrets: dict[str, str] = Field(default={}, exclude=True, repr=False)
 
 
 class Extraction(BaseModel):

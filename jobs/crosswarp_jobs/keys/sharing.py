@@ -3,8 +3,9 @@
 import re
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, Field
 
+from crosswarp_jobs.cron import Cron, Zone
 from crosswarp_jobs.jobfile.values import Name
 
 LOW, NORMAL, HIGH, URGENT = -10, 0, 10, 50
@@ -28,9 +29,13 @@ Priority = Annotated[int, BeforeValidator(parse_priority)]
 class SharingKeys(BaseModel):
     priority: Priority | None = None
     """None is low for a schedule's run, and otherwise normal."""
+    gpu_count: Annotated[int, Field(ge=1, le=64)] = 1
+    exclusive: bool = True
 
 
 class RunKeys(BaseModel):
     """Only the top of a job file has these."""
 
     concurrency: Name | None = None
+    schedule: Cron | None = None
+    timezone: Zone | None = None

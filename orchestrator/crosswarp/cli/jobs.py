@@ -28,6 +28,10 @@ RefOption = Annotated[str | None, typer.Option("--ref", metavar="REF", help="The
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a job key, such as timeout.test=5m.")
 ]
+PriorityOption = Annotated[
+    str | None,
+    typer.Option("--priority", metavar="LEVEL", help="low, normal, high, urgent, or a number from -100 to 100."),
+]
 
 
 def run(
@@ -40,6 +44,10 @@ def run(
         str | None, typer.Option("--base", metavar="REF", help="Give the job CROSSWARP_BASE_COMMIT.")
     ] = None,
     assignments: SetOption = None,
+    priority: PriorityOption = None,
+    concurrency: Annotated[
+        str | None, typer.Option("--concurrency", metavar="KEY", help="Cancel your older runs with this key.")
+    ] = None,
     out: OutOption = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the run's number and leave it to the head.")] = False,
     declare: DeclareOption = None,
@@ -56,7 +64,7 @@ def run(
 
     place = Place(context, head, token, home)
     narrowing = {"gpus": gpu or [], "suites": suite or [], "set": assignments or [], "ref": ref, "base": base}
-    submission = compose(job, context.obj.after_dashes, **narrowing)
+    submission = compose(job, context.obj.after_dashes, priority=priority, concurrency=concurrency, **narrowing)
     if declare and place.head:
         raise InputError("--declare describes this host, but the run goes to a head. Give it to `crosswarp agent`.")
     if not detach:

@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
+from pydantic import ValidationError
 
 from crosswarp.client import snapshot
 from crosswarp.client.remote import Remote
+from crosswarp.triage import grounds
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.jobfile.document import read_text
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.results import RunSummary
+from crosswarp_jobs.secrets import secrets_of
 from crosswarp_jobs.submission import Submission
 
 
@@ -29,9 +32,13 @@ def compose(job: Path | None, words: Sequence[str] | None, **narrowing: object) 
     try:
         submission = Submission.model_validate({**fields, **narrowing, "user": user_name()})
         submission.model_dump_json()
-    except ValueError:
+    except ValueError as error:
+        for problem in error.errors() if isinstance(error, ValidationError) else ():
+            if problem["loc"][0] in ("priority", "concurrency") and problem["type"] == "value_error":
+                raise InputError(f"--{problem['loc'][0]}: {problem['ctx']['error']}") from None
         raise InputError("A path or an argument is not valid UTF-8, or --base starts with a dash.") from None
     load(submission)
+    submission.secrets = secrets_of(submission, os.environ)
     return submission
 
 
@@ -67,6 +74,13 @@ def user_name() -> str:
 def submit(
     head: Remote, submission: Submission, lanes: Sequence[LaneSpec], *, embedded: bool, without: Sequence[Path]
 ) -> RunSummary:
+    attach_files(head, submission, lanes, embedded=embedded, without=without)
+    return head.submit(submission)
+
+
+def attach_files(
+    head: Remote, submission: Submission, lanes: Sequence[LaneSpec], *, embedded: bool, without: Sequence[Path]
+) -> None:
     """`without` are folders of ours that may lie inside the source."""
     sources = [lane.preparation.source for lane in lanes]
     for source in {(each.path, each.ref): each for each in sources if each.path}.values():
@@ -81,4 +95,4 @@ def submit(
             else:
                 head.api.upload(f"/snapshots/{found.digest}", Path(archive.name))
         submission.snapshots.append(found)
-    return head.submit(submission)
+    submission.grounds = grounds.gather(submission, lanes)

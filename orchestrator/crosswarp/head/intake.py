@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crosswarp.head.files import Files
+from crosswarp.triage import grounds
 from crosswarp_agent.processes.commands import Limit
 from crosswarp_agent.workspace.git import Mirror
 from crosswarp_agent.workspace.steps import PreparationError, Steps
@@ -26,6 +27,7 @@ class Admitted:
     submission: Submission
     lanes: list[LaneSpec]
     concurrency: str | None = None
+    schedule: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Intake:
                 source.base_commit = resolve(source.git, submission.base) if submission.base else None
             else:
                 self._attach_snapshot(source, submission)
+        submission = submission.model_copy(update={"grounds": grounds.complete(submission, lanes, self.home, resolve)})
         _separate_setups(lanes)
         return Admitted(
             loaded.name, loaded.narrowed, submission, lanes, submission.concurrency or loaded.job.concurrency
@@ -73,11 +76,12 @@ class Intake:
 def _separate_setups(lanes: list[LaneSpec]) -> None:
     """Different set-ups in one folder would overwrite each other's build outputs, so each gets a copy."""
     in_place = [lane for lane in lanes if lane.preparation.source.in_place]
-    setups = {(lane.preparation.source.path, lane.preparation.key()) for lane in in_place if lane.preparation.setup}
+    writers = [lane for lane in in_place if lane.preparation.setup or lane.preparation.build]
+    setups = {(lane.preparation.source.path, lane.preparation.key()) for lane in writers}
     for lane in in_place:
         source = lane.preparation.source
         if source.snapshot is None:
             lane.notes.append("No snapshot was kept: the folder is too large, or git could not read it.")
-        elif lane.preparation.setup and sum(path == source.path for path, _ in setups) > 1:
+        elif (lane.preparation.setup or lane.preparation.build) and sum(path == source.path for path, _ in setups) > 1:
             source.in_place = False
             lane.notes.append("Ran in a copy of the folder, since another lane has a set-up of its own there.")

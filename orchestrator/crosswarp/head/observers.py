@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crosswarp.head.cluster import Remote
+from crosswarp.head.demands import Grant
 from crosswarp.head.ledger import Lease, Run
-from crosswarp.head.scheduler import Grant
 from crosswarp_jobs.events import Event
 
 
@@ -15,19 +15,15 @@ class Held:
     """An open lease."""
 
     lease: Lease
-    grants: list[Grant]
-    """Cards, cores, or a preparation."""
+    grant: Grant
     remote: Remote
     task: asyncio.Task[None] | None = None
     aborted_at: float | None = None
 
     @property
-    def grant(self) -> Grant:
-        return self.grants[0]
-
-    @property
     def cards(self) -> list[str]:
-        return [grant.card for grant in self.grants if grant.card]
+        """Or cores. A lease that only prepares has none."""
+        return self.grant.cards
 
 
 class Observer:

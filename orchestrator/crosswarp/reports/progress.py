@@ -19,6 +19,7 @@ from crosswarp_jobs.results import BAD, FailureNotice, LaneResult, RunSummary, f
 from crosswarp_jobs.units import format_duration
 
 _QUIET_SECONDS = 30
+_QUIETER_IN_A_QUEUE = 4
 _MOST_ANNOUNCED = 200
 
 
@@ -52,11 +53,14 @@ class Progress:
                 self._live.update(_table(run), refresh=True)
             return
         for lane in run.lanes:
-            state, now = digest.lane_verdict(lane), time.monotonic()
+            state, now = lane.verdict or lane.state, time.monotonic()
             last_state, last_at = self._printed.get(lane.id, ("queued", now))
-            if state != last_state or now - last_at > _QUIET_SECONDS:
+            # A queue that moves changes the reason often, and a long wait need not fill the log.
+            waits_on = state.startswith("waiting") and last_state.startswith("waiting")
+            quiet = _QUIET_SECONDS * (_QUIETER_IN_A_QUEUE if waits_on and state == last_state else 1)
+            if (state != last_state and not waits_on) or now - last_at > quiet:
                 self._printed[lane.id] = (state, now)
-                self.say(f"[{lane.id}] {state} {_counts(lane)}".rstrip())
+                self.say(f"[{lane.id}] {one_line(digest.lane_verdict(lane), 400)} {_counts(lane)}".rstrip())
 
     def __enter__(self) -> Self:
         if self._live:
@@ -81,7 +85,6 @@ def _table(run: RunSummary) -> Table:
         colour = "red" if BAD & lane.counts.keys() or lane.error else "green"
         bar = ProgressBar(lane.total or 1, sum(lane.counts.values()), 20, complete_style=colour, finished_style=colour)
         elapsed = format_duration(round(lane.seconds)) if lane.seconds >= 1 else ""
-        table.add_row(
-            Text(digest.lane_name(lane)), bar, styled(digest.lane_verdict(lane)), Text(_counts(lane)), elapsed
-        )
+        state = styled(one_line(digest.lane_verdict(lane), 400))
+        table.add_row(Text(digest.lane_name(lane)), bar, state, Text(_counts(lane)), elapsed)
     return table

@@ -1,0 +1,54 @@
+"""The scheduler's words: what the farm offers, what lanes ask for, and what they are given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A card, or a core, of an agent that is present."""
+
+    card: str
+    agent: str
+    gpu_type: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The agent's."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    lane: int
+    gpu_type: str
+    wants: int
+    """How many more leases it could use."""
+    divisible: bool = True
+    """It can use several leases, and hand one back between two tests."""
+    requires: Mapping[str, str] = field(default_factory=dict)
+    preparation: str | None = None
+    folder: str | None = None
+    """Where it reads files back. Two such lanes in one folder could not tell whose files are whose."""
+    count: int = 1
+    """Cards in each lease."""
+    shared: bool = False
+    user: str = ""
+    priority: int = 0
+    raised: int = 0
+    """What a long wait adds to its priority, until it has a card."""
+    deserves: int = 1
+    """Up to this many leases, it has work enough to take cards from others."""
+
+    def accepts(self, offer: Offer) -> bool:
+        return offer.gpu_type == self.gpu_type and self.requires.items() <= offer.labels.items()
+
+
+@dataclass(eq=False)
+class Grant:
+    demand: Demand
+    agent: str
+    cards: list[str]
+    """Empty for a lease that only prepares."""
+    since: float = 0.0
+    shield: int = 0
+    """The priority that it has for its first turn."""
+    asked_at: float | None = None
+    """When it was told to hand its cards back."""

@@ -1,0 +1,137 @@
+"""The open leases: starting each on its agent, carrying its events to the ledger, and ending it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from crosswarp.head.cluster import Cluster, LeaseLostError
+from crosswarp.head.demands import Grant
+from crosswarp.head.dispatch import Replies
+from crosswarp.head.ledger import Lane, Ledger
+from crosswarp.head.observers import Held, Observer
+from crosswarp.head.roster import Roster
+from crosswarp.head.scheduler import LEASES_PER_SHARED_CARD
+from crosswarp.store.database import transaction
+from crosswarp.store.sharing import Sharing
+from crosswarp_agent.discovery import together
+from crosswarp_jobs.events import EVENT, Ended, Order, Problem, Stop
+from crosswarp_jobs.farm import CORES, card_resource
+from crosswarp_jobs.gpu_types import CPU
+
+_ABORT_SECONDS = 15.0
+
+log = logging.getLogger("crosswarp")
+
+
+class Leases:
+    def __init__(
+        self, ledger: Ledger, roster: Roster, observers: Sequence[Observer], on_prepared: Callable[[Lane, str], None]
+    ) -> None:
+        self.held: dict[int, Held] = {}
+        self._ledger, self._roster = ledger, roster
+        self._observers, self._on_prepared = observers, on_prepared
+        self._of_lane: dict[Lane, list[Held]] = {}
+
+    def of(self, lane: Lane) -> Sequence[Held]:
+        return self._of_lane.get(lane, ())
+
+    def start(self, cluster: Cluster, lane: Lane, grant: Grant, user: str | None) -> Held:
+        """The caller has to `attend` it."""
+        agent, name = self._roster.agents[grant.agent], next(iter(grant.cards), None)
+        card, cores, resources = None, 0, dict[str, float]()
+        if name and lane.spec.needs_card:
+            known = self._roster.cards()
+            members = [known[each][1] for each in grant.cards]
+            card = together(members) if len(members) > 1 else members[0]
+            part = 1 / LEASES_PER_SHARED_CARD if grant.demand.shared else 1
+            resources = {card_resource(member): part for member in members}
+        elif name:
+            # The cpu card's variables hide every GPU, but the card itself stays free.
+            card = next(each for each in agent.cards if each.gpu_type == CPU).model_copy(update={"declared": False})
+            name, cores, resources = f"{agent.name}/{CORES}", len(grant.cards), {CORES: len(grant.cards)}
+        with transaction(self._ledger.db):
+            lease = self._ledger.open_lease(lane, agent, name, card, cores)
+            if len(grant.cards) > 1 and not cores:
+                Sharing(self._ledger.db).add_other_cards(lease.id, grant.cards[1:])
+        builds = lane.builds if card else []
+        order = Order(
+            lease=lease.id, run_key=lane.run.key, lane=lane.spec, card=card, cores=cores, builds=builds, user=user
+        )
+        self.held[lease.id] = held = Held(lease, grant, cluster.start(order, agent.node, resources))
+        self._of_lane.setdefault(lane, []).append(held)
+        for observer in self._observers:
+            observer.lease_began(held)
+        return held
+
+    def recall(self, held: Held) -> None:
+        """End it at its next test boundary. Its other tests go back to the lane, unblamed."""
+        if held.grant.asked_at is None:
+            held.grant.asked_at = time.time()
+            held.lease.lane.dispatch.excuse(held.lease.id)
+            held.remote.deliver(Stop(when="soon"))
+
+    def abort(self, held: Held) -> None:
+        if held.aborted_at is None:
+            held.aborted_at = held.grant.asked_at = time.time()
+            held.remote.deliver(Stop(when="now"))
+
+    def review(self) -> None:
+        """Stop waiting for leases that cannot answer, and recall those whose cards are out of service."""
+        for held in self.held.values():
+            overdue = held.aborted_at is not None and time.time() - held.aborted_at > _ABORT_SECONDS
+            if held.task and (overdue or self._roster.node_state(held.lease.agent.node) == "gone"):
+                held.task.cancel()
+            elif held.grant.demand.divisible and any(map(self._roster.must_yield, held.cards)):
+                self.recall(held)
+
+    async def attend(self, held: Held) -> None:
+        held.task = asyncio.current_task()
+        lease, acknowledged, ended, problems = held.lease, 0, False, list[Problem]()
+        try:
+            while not ended:
+                if batch := await held.remote.events_after(acknowledged):
+                    numbered = [(sequence, EVENT.validate_json(text)) for sequence, text in batch]
+                    self._reply(self._ledger.commit(lease, numbered))
+                    events = [event for _, event in numbered]
+                    acknowledged, ended = numbered[-1][0], isinstance(events[-1], Ended)
+                    problems += [event for event in events if isinstance(event, Problem)]
+                    for observer in self._observers:
+                        observer.committed(held, events)
+        except LeaseLostError as error:
+            log.warning("Lease %d on %s was lost: %s", lease.id, lease.agent.name, str(error).partition("\n")[0])
+        finally:
+            self._end(held, problems, ended)
+
+    def _end(self, held: Held, problems: Sequence[Problem], ended: bool) -> None:
+        lease, lost = held.lease, not ended and held.aborted_at is None
+        held.remote.kill()
+        del self.held[lease.id]
+        self._of_lane[lease.lane].remove(held)
+        if not self._of_lane[lease.lane]:
+            del self._of_lane[lease.lane]
+        self._reply(self._ledger.end_lease(lease, lost=lost))
+        if not held.cards and held.aborted_at is None:
+            self._after_preparing(held, problems, ended)
+        for observer in self._observers:
+            observer.lease_ended(held, lost=lost)
+
+    def _after_preparing(self, held: Held, problems: Sequence[Problem], ended: bool) -> None:
+        lane = held.lease.lane
+        for other in workmates(lane):
+            for problem in problems if other.verdict is None else ():
+                self._ledger.give_up(other, problem)
+        if not ended:
+            lane.dispatch.barren_leases += 1
+        elif not problems:
+            self._on_prepared(lane, held.grant.agent)
+
+    def _reply(self, replies: Replies) -> None:
+        for lease, instruction in replies:
+            if lease in self.held:
+                self.held[lease].remote.deliver(instruction)
+
+
+def workmates(lane: Lane) -> list[Lane]:
+    """The lanes of its run with the same workspace, itself included."""
+    return [other for other in lane.run.lanes if other.workspace == lane.workspace]

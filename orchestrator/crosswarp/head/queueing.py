@@ -1,0 +1,110 @@
+"""The unfinished lanes as the scheduler sees them, and what it has to know of their past."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crosswarp.head.demands import Demand, Grant, Offer
+from crosswarp.head.ledger import Lane, Run
+from crosswarp.head.observers import Held, Observer
+from crosswarp.head.scheduler import Decision, place
+from crosswarp.head.shares import Shares
+from crosswarp.store.sharing import Sharing
+from crosswarp_jobs.events import Event, Finished
+from crosswarp_jobs.farm import CORES
+
+_WORTHWHILE_SECONDS = 120.0
+"""The least work for which a lane takes a further card from another: both will pay for an import."""
+_SAVE_SECONDS = 10.0
+
+
+@dataclass
+class _Past:
+    tests: int = 0
+    seconds: float = 0.0
+    recalled: bool = False
+    aside: float = 0.0
+
+
+class Queue(Observer):
+    def __init__(self, store: Sharing | None) -> None:
+        """Without a `store`, GPU time is forgotten with this process."""
+        self._store = store
+        self._at = self._saved_at = time.time()
+        self._unsaved = False
+        self._shares = Shares(self._at, store.usage() if store else ())
+        self._past: dict[Lane, _Past] = defaultdict(_Past)
+        self._prepared: dict[str, set[str]] = defaultdict(set)
+
+    def decide(self, lanes: Sequence[Lane], offers: Sequence[Offer], held: Sequence[Grant]) -> Decision:
+        now, cards = time.time(), Counter[int]()
+        self._charge(held, now)
+        for grant in held:
+            cards[grant.demand.lane] += len(grant.cards)
+        for lane in lanes:
+            if self._past[lane].recalled and not cards[lane.id]:
+                self._past[lane].aside += now - self._at
+        self._at = now
+        demands = [each for lane in lanes if (each := self.demand(lane, cards[lane.id])).wants > 0]
+        return place(self._shares.age(demands, held, now), offers, held, self._prepared, self._shares.usage, now)
+
+    def _charge(self, held: Sequence[Grant], now: float) -> None:
+        self._shares.charge(held, now)
+        self._unsaved |= bool(held)
+        if self._store and self._unsaved and (not held or now - self._saved_at > _SAVE_SECONDS):
+            self._store.save_usage(self._shares.usage, now)
+            self._saved_at, self._unsaved = now, False
+
+    def demand(self, lane: Lane, holds: int = 0) -> Demand:
+        spec, wants, past = lane.spec, lane.dispatch.wants, self._past[lane]
+        if not spec.needs_card and isinstance(spec.workers, int):
+            wants = min(wants, spec.workers - holds)
+        workers = spec.workers if spec.needs_card and isinstance(spec.workers, int) else 1
+        work = lane.dispatch.undecided * past.seconds / max(1, past.tests) / workers
+        return Demand(
+            lane.id,
+            needs(lane),
+            wants,
+            spec.divisible,
+            spec.requires,
+            _preparation(lane) if spec.preparation.takes_time else None,
+            spec.files_read_back(),
+            count=spec.gpu_count if spec.needs_card else 1,
+            shared=spec.needs_card and not spec.exclusive and spec.gpu_count == 1,
+            user=lane.run.user,
+            priority=spec.priority or 0,
+            deserves=max(1, int(work / _WORTHWHILE_SECONDS)),
+        )
+
+    def seconds_aside(self, lane: Lane) -> float:
+        """How long it has had no card because it gave its own to others."""
+        return self._past[lane].aside
+
+    def prepared(self, lane: Lane, agent: str) -> None:
+        self._prepared[_preparation(lane)].add(agent)
+
+    def lease_began(self, held: Held) -> None:
+        self._shares.serve(held.grant)
+
+    def committed(self, held: Held, events: Sequence[Event]) -> None:
+        past = self._past[held.lease.lane]
+        for event in events:
+            if isinstance(event, Finished):
+                past.tests, past.seconds = past.tests + 1, past.seconds + event.seconds
+
+    def lease_ended(self, held: Held, *, lost: bool) -> None:
+        self._past[held.lease.lane].recalled |= held.grant.asked_at is not None
+
+    def run_ended(self, run: Run) -> None:
+        for lane in run.lanes:
+            self._past.pop(lane, None)
+            self._prepared.pop(_preparation(lane), None)
+
+
+def needs(lane: Lane) -> str:
+    return lane.spec.gpu_type if lane.spec.needs_card else CORES
+
+
+def _preparation(lane: Lane) -> str:
+    return f"{lane.run.key}/{lane.workspace}"

@@ -1,0 +1,88 @@
+"""Why a lane has no card, and whether it ever could have one."""
+
+import functools
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+from crosswarp.head.demands import Demand, Offer
+from crosswarp.head.ledger import Lane
+from crosswarp.head.observers import Held
+from crosswarp.head.roster import Roster
+from crosswarp.head.scheduler import Decision
+from crosswarp_jobs.farm import CORES
+
+_NAMED_RUNS = 2
+
+
+class Waits:
+    """The reasons at one moment. Lanes that ask for the same share the work of finding theirs."""
+
+    def __init__(
+        self, roster: Roster, offers: Sequence[Offer], held: Collection[Held], decision: Decision, objection: str | None
+    ) -> None:
+        self._roster, self._offers, self._held = roster, offers, held
+        self._decision, self._objection = decision, objection
+        self._known: dict[object, tuple[str, bool]] = {}
+
+    @functools.cached_property
+    def _everything(self) -> Sequence[Offer]:
+        return self._roster.offers(away=True)
+
+    def why(self, demand: Demand) -> str:
+        if self._objection:
+            return self._objection
+        if demand.lane in self._decision.promised:
+            return "it is next, as soon as a running test ends"
+        key = (demand.gpu_type, demand.count, bool(demand.folder), *demand.requires.items())
+        reason, queues = self._known[key] = self._known.get(key) or self._explain(demand)
+        if queues and (ahead := self._decision.ahead.get(demand.lane)):
+            return f"{reason}; {ahead} {'lane is' if ahead == 1 else 'lanes are'} ahead"
+        return reason
+
+    def _explain(self, demand: Demand) -> tuple[str, bool]:
+        """The reason, and whether it is only that others come first."""
+        what = "core" if demand.gpu_type == CORES else f"{demand.gpu_type} card"
+        if cards := _usable(demand, self._offers):
+            holders = [held for held in self._held if not cards.isdisjoint(held.cards)]
+            reason = f"every {what} is in use" if demand.count == 1 else f"no agent has {demand.count} free {what}s"
+            if demand.folder:
+                reason += ", or the lane's folder is" + " in use" * (demand.count > 1)
+            elif demand.count == 1 and cards.difference(*(held.cards for held in holders)):
+                reason += ", kept for a larger lease, or not prepared"
+            return reason + _naming(holders), True
+        wanted = f"a {what}" if demand.count == 1 else f"{demand.count} {what}s"
+        if not (cards := _usable(demand, self._everything)) and demand.requires:
+            return f"no agent with {wanted} has " + ", ".join(f"{k}={v}" for k, v in demand.requires.items()), False
+        if hindrance := self._roster.hindrance(sorted(cards)):
+            return hindrance, False
+        return f"{demand.gpu_type} is missing: every agent with {wanted} is away", False
+
+
+def _usable(demand: Demand, offers: Sequence[Offer]) -> set[str]:
+    accepted = [offer for offer in offers if demand.accepts(offer)]
+    sizes = Counter(offer.agent for offer in accepted)
+    return {offer.card for offer in accepted if sizes[offer.agent] >= demand.count}
+
+
+def _naming(holders: Sequence[Held]) -> str:
+    runs = list(dict.fromkeys(held.lease.lane.run for held in holders))
+    names = [f"run {run.id}" + (f" of {run.user}" if run.user else "") for run in runs[:_NAMED_RUNS]]
+    more = f" and {len(runs) - _NAMED_RUNS} more" if len(runs) > _NAMED_RUNS else ""
+    return f" ({', '.join(names)}{more})" if runs else ""
+
+
+def impossible(lanes: Sequence[Lane], roster: Roster, *, all_or_none: bool) -> Iterator[tuple[Lane, str]]:
+    """The lanes to end at once. With `all_or_none`, a type that the farm has never had ends the run's others too."""
+    farm, most = roster.types(), Counter[str]()
+    for agent in roster.agents.values():
+        most |= Counter(card.gpu_type for card in agent.cards)
+    absent = [lane for lane in lanes if lane.spec.needs_card and lane.spec.gpu_type not in farm.had]
+    missing = ", ".join(dict.fromkeys(lane.spec.gpu_type for lane in absent))
+    for lane in lanes:
+        gpu_type, count = lane.spec.gpu_type, lane.spec.gpu_count
+        if lane in absent:
+            yield lane, f"This farm has never had a card of type {gpu_type}. {farm.describe()}"
+        elif absent and all_or_none:
+            yield lane, f"Not started, since this farm has never had {missing}. Choose types with --gpu."
+        elif lane.spec.needs_card and 0 < most[gpu_type] < count:
+            yield lane, f"gpu_count is {count}, but no agent has more than {most[gpu_type]} of type {gpu_type}."
