@@ -1,7 +1,159 @@
-"""`schedule`."""
+"""`schedule add`, `list`, `remove` and `trigger`."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from crosswarp.cli.jobs import GpuOption, PriorityOption, RefOption, SetOption, SuiteOption
+from crosswarp.cli.options import HeadOption, HomeOption, JsonOption, Place, TokenOption, print_json
+from crosswarp_jobs.errors import InputError
+
+if TYPE_CHECKING:
+    from crosswarp.client.schedules import RemoteSchedules
+    from crosswarp_jobs.schedules import ScheduleStatus
+
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
+
+
+@contextlib.contextmanager
+def _head(place: Place) -> Iterator["RemoteSchedules"]:
+    from crosswarp.client.schedules import RemoteSchedules
+    from crosswarp_agent.http import HeadApi
+
+    if not place.head:
+        raise InputError("Schedules live on a head. Pass --head or set CROSSWARP_HEAD.")
+    with HeadApi(place.head, place.token) as api:
+        yield RemoteSchedules(api)
+
+
+def add(
+    context: typer.Context,
+    job: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")],
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="[default: the job's name]")] = None,
+    cron: Annotated[
+        str | None, typer.Option("--cron", metavar="CRON", help='Such as "0 2 * * *". [default: the job\'s schedule]')
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option("--timezone", "--tz", metavar="ZONE", help="Such as Europe/Berlin. [default: the job's, or UTC]"),
+    ] = None,
+    webhook: Annotated[
+        str | None, typer.Option("--webhook", metavar="URL", help="Gets each summary. [env: CROSSWARP_WEBHOOK]")
+    ] = None,
+    gpu: GpuOption = None,
+    suite: SuiteOption = None,
+    ref: RefOption = None,
+    assignments: SetOption = None,
+    priority: PriorityOption = None,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Have the head run a job at set times. A schedule of the same name is replaced."""
+    from pydantic import ValidationError
+
+    from crosswarp.client.submitting import compose
+    from crosswarp.reports.digest import one_line
+    from crosswarp_jobs.schedules import NewSchedule
+
+    place, webhook = Place(context, head, token, home), (webhook or os.environ.get("CROSSWARP_WEBHOOK", "")).strip()
+    submission = compose(
+        job, None, gpus=gpu or [], suites=suite or [], set=assignments or [], ref=ref, priority=priority
+    )
+    try:
+        new = NewSchedule(submission=submission, name=name, cron=cron, timezone=timezone, webhook=webhook or None)
+        new.model_dump_json()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"--{problem['loc'][0]}: {problem.get('ctx', {}).get('error', problem['msg'])}") from None
+    except ValueError:
+        raise InputError("--name and --webhook must be valid UTF-8.") from None
+    with _head(place) as remote:
+        added = remote.add(new, place.folder)
+    for snapshot in submission.snapshots:
+        advice = "To follow a branch, give the job `source: {git: URL, ref: BRANCH}`."
+        print(f"warning: every run will use {one_line(snapshot.folder)} as it is now. {advice}", file=sys.stderr)
+    if as_json:
+        print_json(added)
+        return
+    print(f'{"Replaced" if added.replaced else "Added"} schedule "{added.name}": {added.cron} ({added.timezone}).')
+    print(f"Next run: {_next(added)}. " + (f"Summaries go to {added.webhook}." if added.webhook else "No webhook."))
+
+
+def list_(
+    context: typer.Context,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """List the schedules, with each one's next and last run."""
+    from crosswarp.reports import terminal
+    from crosswarp.reports.digest import one_line
+
+    with _head(Place(context, head, token, home)) as remote:
+        found = remote.schedules()
+    if as_json:
+        print_json(found)
+        return
+    if not found:
+        print("No schedules yet. Add one with `crosswarp schedule add JOB.yaml`.")
+        return
+    out = terminal.console()
+    rows = [[s.name, s.user, s.cron, s.timezone, _next(s), _last(s), s.webhook or ""] for s in found]
+    terminal.print_table(out, ["schedule", "user", "cron", "time zone", "next run", "last run", "webhook"], rows)
+    for each in found:
+        for note in filter(None, (each.note, each.webhook_note)):
+            out.print(one_line(f"{each.name}: {note}", 500), style="yellow")
+
+
+def remove(
+    context: typer.Context,
+    name: NameArgument,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Remove a schedule. Its runs stay."""
+    with _head(Place(context, head, token, home)) as remote:
+        removed = remote.remove(name)
+    going = f" Run {removed.last_run} goes on." if removed.last_run and not removed.last_verdict else ""
+    print(f'Removed schedule "{removed.name}".{going}')
+
+
+def trigger(
+    context: typer.Context,
+    name: NameArgument,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Start a schedule's run now, and print its number."""
+    with _head(Place(context, head, token, home)) as remote:
+        run = remote.trigger(name)
+    if as_json:
+        print_json(run)
+    else:
+        print(run.run)
+
+
+def _next(schedule: "ScheduleStatus") -> str:
+    return f"{schedule.next_at[:16].replace('T', ' ')} {schedule.next_at[19:]}"
+
+
+def _last(schedule: "ScheduleStatus") -> str:
+    return f"{schedule.last_run} {schedule.last_verdict or 'running'}" if schedule.last_run else ""
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    group = typer.Typer(help="Run jobs at set times.", no_args_is_help=True, rich_markup_mode=None)
+    for name, command in (("add", add), ("list", list_), ("remove", remove), ("trigger", trigger)):
+        group.command(name)(command)
+    app.add_typer(group, name="schedule")

@@ -1,9 +1,93 @@
-"""Schedules."""
+"""Adding, listing, removing and triggering schedules."""
+
+import asyncio
+import time
 
 from fastapi import APIRouter
 
+from crosswarp.head.access import Reader, Runner
+from crosswarp.head.intake import Admitted
+from crosswarp.head.replays import pin_replays
 from crosswarp.head.routes import Services
+from crosswarp.head.timetable import Timetable
+from crosswarp.head.webhooks import Webhooks, host_of
+from crosswarp.store.records import Records
+from crosswarp.store.schedules import Schedule, Schedules
+from crosswarp.store.vault import Vault
+from crosswarp_jobs.cron import in_zone, next_firing
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.results import RunResult, RunSummary
+from crosswarp_jobs.schedules import NewSchedule, ScheduleStatus
+from crosswarp_jobs.submission import Submission
 
 
 def router(services: Services) -> APIRouter:
-    return APIRouter()
+    routes, coordinator = APIRouter(), services.coordinator
+    if services.intake.embedded:
+        return routes
+    store, vault = Schedules(coordinator.ledger.db), Vault(coordinator.ledger.db)
+
+    async def admit(submission: Submission) -> Admitted:
+        admitted = await asyncio.to_thread(services.intake.admit, submission, coordinator.roster.types())
+        await services.aside(lambda db: pin_replays(admitted, Records(db)))
+        return admitted
+
+    async def result_of(run: int) -> RunResult:
+        return await services.aside(lambda db: Records(db).result(str(run)))
+
+    timetable = Timetable(coordinator, admit)
+    coordinator.observers += [timetable, Webhooks(coordinator, result_of)]
+
+    @routes.get("/schedules")
+    async def schedules(_: Reader) -> list[ScheduleStatus]:
+        return [_status(each, store) for each in store.all()]
+
+    @routes.post("/schedules", status_code=201)
+    async def add(caller: Runner, new: NewSchedule) -> ScheduleStatus:
+        submission, loaded = new.submission, load(new.submission)
+        submission.user = caller.user(submission.user)
+        name, zone = new.name or loaded.name, new.timezone or loaded.job.timezone or "UTC"
+        if not (cron := new.cron or loaded.job.schedule):
+            raise InputError(f'{submission.job_file} has no schedule. Add `schedule: "0 2 * * *"`, or pass --cron.')
+        host = None if new.webhook is None else host_of(new.webhook)
+        # A wrong ref or URL should be told now, not at night.
+        await admit(submission)
+        due_at = next_firing(cron, zone, time.time())
+        if old := store.find(name):
+            caller.require_owner(old.user, f'Schedule "{name}"')
+            due_at = old.due_at if (old.cron, old.timezone) == (cron, zone) else due_at
+        secrets, webhook = vault.seal(submission.secrets), vault.seal({"url": new.webhook}) if new.webhook else None
+        text = submission.model_dump_json()
+        store.save(schedule := Schedule(name, submission.user, cron, zone, text, secrets, webhook, host, due_at))
+        timetable.forget_failures(name)
+        return _status(schedule, store).model_copy(update={"replaced": old is not None})
+
+    @routes.post("/schedules/{name:path}/trigger", status_code=201)
+    async def trigger(caller: Runner, name: str) -> RunSummary:
+        caller.require_owner((schedule := store.get(name)).user, f'Schedule "{name}"')
+        return coordinator.ledger.records.summary(str(await timetable.start(schedule)))
+
+    @routes.delete("/schedules/{name:path}")
+    async def remove(caller: Runner, name: str) -> ScheduleStatus:
+        caller.require_owner((schedule := store.get(name)).user, f'Schedule "{name}"')
+        store.remove(name)
+        return _status(schedule, store)
+
+    return routes
+
+
+def _status(schedule: Schedule, store: Schedules) -> ScheduleStatus:
+    last = store.last_run(schedule.name)
+    return ScheduleStatus(
+        name=schedule.name,
+        user=schedule.user,
+        cron=schedule.cron,
+        timezone=schedule.timezone,
+        next_at=in_zone(schedule.due_at, schedule.timezone).isoformat("T", "seconds"),
+        last_run=str(last["id"]) if last else None,
+        last_verdict=last["verdict"] if last else None,
+        webhook=schedule.webhook_host,
+        note=schedule.note,
+        webhook_note=schedule.webhook_note,
+    )

@@ -1,0 +1,38 @@
+"""What a client sends to add a schedule, and how the head lists one."""
+
+from pydantic import BaseModel, ConfigDict
+
+from crosswarp_jobs.cron import Cron, Zone
+from crosswarp_jobs.jobfile.values import Name
+from crosswarp_jobs.results import Verdict
+from crosswarp_jobs.submission import Submission
+
+
+class NewSchedule(BaseModel):
+    """What is left out comes from the job."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    submission: Submission
+    name: Name | None = None
+    cron: Cron | None = None
+    timezone: Zone | None = None
+    webhook: str | None = None
+
+
+class ScheduleStatus(BaseModel):
+    name: str
+    user: str
+    cron: str
+    timezone: str
+    next_at: str
+    """In the past while a firing is being tried."""
+    last_run: str | None
+    last_verdict: Verdict | None
+    webhook: str | None
+    """Its host only."""
+    note: str | None
+    """What went wrong with the last firing."""
+    webhook_note: str | None
+    """What went wrong with the last message."""
+    replaced: bool = False

@@ -1,0 +1,57 @@
+"""A run's summary as a message for Slack, or for any service that takes Slack's form."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from crosswarp.reports import digest
+from crosswarp.reports.digest import one_line, plural
+from crosswarp_jobs.results import LaneResult, RunResult, format_counts
+
+_LANES, _FAULTS, _WIDTH = 12, 5, 300
+
+
+def of_run(result: RunResult) -> dict[str, object]:
+    return _message(list(_lines(result))) | {"run": result.run, "verdict": result.verdict}
+
+
+def of_trouble(schedule: str, text: str) -> dict[str, object]:
+    return _message([f"NOT STARTED: schedule {schedule}", text]) | {"run": None, "verdict": None}
+
+
+def _message(lines: Sequence[str]) -> dict[str, object]:
+    text = "\n".join(_inert(one_line(line, _WIDTH)) for line in lines)
+    return {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+
+
+def _inert(text: str) -> str:
+    """Slack makes mentions and links of what is in angle brackets. Mattermost makes them of any @name."""
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"(?<!\w)@(?=\w)|\](?=\()", lambda found: f"{found[0]}\u200b", text)
+
+
+def _lines(result: RunResult) -> Iterator[str]:
+    yield f"{str(result.verdict).upper()}: {result.job_name}, run {result.run}: {digest.headline(result)}"
+    if missing := [lane.id for lane in result.lanes if lane.verdict == "incomplete" and not lane.cards]:
+        yield f"Missing: {', '.join(missing)}"
+    statuses = Counter(test.status for test in result.tests if test.status)
+    if statuses:
+        yield ", ".join(f"{statuses[each]:,} {each}" for each in ("new", "known", "flaky", "fixed") if statuses[each])
+    lanes = sorted(result.lanes, key=lambda lane: lane.verdict == "passed")
+    yield from map(_lane, lanes[:_LANES])
+    if len(lanes) > _LANES:
+        yield f"and {plural(len(lanes) - _LANES, 'more lane')}"
+    faults = sorted(digest.faults(result), key=lambda fault: all(test.status != "new" for test in fault.tests))
+    for fault in faults[:_FAULTS]:
+        new = "new " * any(test.status == "new" for test in fault.tests)
+        tests = f"{plural(len(fault.tests), fault.noun)} on {one_line(fault.where, 60)}"
+        yield f"{new}{fault.label}, {tests} ({one_line(fault.tests[0].id, 90)}): {one_line(fault.failure.message, 110)}"
+    if len(faults) > _FAULTS:
+        yield f"and {plural(len(faults) - _FAULTS, 'more fault')}"
+    commits = list(dict.fromkeys(lane.commit[:10] for lane in result.lanes if lane.commit))
+    yield (f"Commit {', '.join(commits[:3])}. " if commits else "") + f"More: crosswarp show {result.run}"
+
+
+def _lane(lane: LaneResult) -> str:
+    facts = [digest.lane_verdict(lane), format_counts(lane.counts), (lane.error or "").partition("\n")[0]]
+    return f"• {digest.lane_name(lane)}: {'; '.join(filter(None, facts))}"
