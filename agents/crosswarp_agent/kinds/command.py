@@ -2,10 +2,12 @@
 
 import dataclasses
 import signal
+import time
 
 from crosswarp_agent.compiles.meter import Meter, Reading
 from crosswarp_agent.kinds import junit
 from crosswarp_agent.lease.context import Context
+from crosswarp_agent.processes import postmortem
 from crosswarp_agent.processes.commands import Exit, bash, run_command
 from crosswarp_agent.processes.output import last_words
 from crosswarp_agent.processes.tree import signal_name
@@ -25,7 +27,8 @@ def run(context: Context) -> None:
         _run_as_one_test(context)
 
 
-def _execute(context: Context, position: int | None) -> tuple[Exit, Reading]:
+def _execute(context: Context, position: int | None) -> tuple[Exit, Reading, str]:
+    """The text is what else can be said of a command that died."""
     meter = Meter(context)
     meter.start("test", many_tests=True)
     env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **meter.env}
@@ -33,18 +36,19 @@ def _execute(context: Context, position: int | None) -> tuple[Exit, Reading]:
     def keep(output: str) -> None:
         context.link.emit(Logged(title="command", text=output))
 
+    since = time.time()
     ended = run_command(bash(context.lane.command), env, context.cwd, meter.overrun, keep)
     # The shell passes on its child's fatal signal as 128 plus the number.
     if ended.status - 128 in _FATAL:
         ended = dataclasses.replace(ended, status=128 - ended.status)
-    return ended, meter.read(position, ended)
+    return ended, meter.read(position, ended), postmortem.examine(ended, env, context.cwd, since)
 
 
 def _run_as_one_test(context: Context) -> None:
     link = context.link
     link.plan(Collected(ids=[context.lane.suite or "command"]))
     link.emit(Started(position=0, worker=_WORKER))
-    ended, reading = _execute(context, 0)
+    ended, reading, found = _execute(context, 0)
     outcome: Outcome = (
         "passed" if ended.ok else "timeout" if ended.overran else "crashed" if ended.status < 0 else "failed"
     )
@@ -54,7 +58,7 @@ def _run_as_one_test(context: Context) -> None:
             outcome=outcome,
             **reading.times,
             in_compiler=reading.interrupted is not None,
-            report="" if ended.ok else f"The command {ended}{reading.doing}.",
+            report="" if ended.ok else f"The command {ended}{reading.doing}.\n{found}".strip(),
             output=ended.output,
             signal=signal_name(ended.status),
         )
@@ -64,15 +68,14 @@ def _run_as_one_test(context: Context) -> None:
 def _run_with_reports(context: Context) -> None:
     link = context.link
     before = listing.matching(context.cwd, context.lane.junit)
-    ended, reading = _execute(context, None)
+    ended, reading, found = _execute(context, None)
     cases = _read_reports(context, before)
     if not ended.ok:
         died = bool(ended.overran) or ended.status < 0
         cause = f"{reading.doing}." if died else f": {last_words(ended.output) or 'it printed nothing.'}"
         message = f"The command {ended}{cause}"
-        link.emit(
-            Problem(message=message, log=ended.output, signal=ended.crash_signal, unless_failed=ended.status == 1)
-        )
+        log = f"{ended.output}\n{found}" if found else ended.output
+        link.emit(Problem(message=message, log=log, signal=ended.crash_signal, unless_failed=ended.status == 1))
     ids = [case.id for case in cases]
     if link.plan(Collected(ids=ids)) != ids:
         link.emit(Problem(message="The command was run again and reported other tests.", fatal=True, farm=True))
