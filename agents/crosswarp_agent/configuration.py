@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from crosswarp_agent.discovery import declare, discover
+from crosswarp_agent.health.settings import HealthSettings
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.farm import Registration
 from crosswarp_jobs.gpu_types import TABLE, GpuType, Vendor
@@ -25,10 +26,12 @@ class _LabType(Section):
     aliases: list[str] = []
 
 
-class _AgentFile(Section):
+class AgentFile(Section):
     name: Name | None = None
     labels: dict[str, str] = {}
     gpu_types: dict[str, _LabType] = {}
+    job_user: Name | None = None
+    health: HealthSettings = HealthSettings()
 
 
 def versions() -> dict[str, str]:
@@ -68,9 +71,13 @@ def describe_agent(
     return registration, warnings
 
 
-def _read(path: Path) -> tuple[_AgentFile, list[GpuType]]:
+def read_settings(home: Path) -> AgentFile:
+    return _read(home / "agent.yaml")[0]
+
+
+def _read(path: Path) -> tuple[AgentFile, list[GpuType]]:
     document = parse(read_text(path) if path.exists() else "", str(path))
-    file, types = validate(_AgentFile, document), []
+    file, types = validate(AgentFile, document), []
     for name, row in file.gpu_types.items():
         try:
             types.append(GpuType(name=name, **row.model_dump()))

@@ -41,7 +41,7 @@ def trusted() -> ssl.SSLContext:
 
 
 class HeadApi:
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(self, url: str, token: str | None, patience: float | None = 600) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:
             address = httpx.URL(self.url)
@@ -55,7 +55,7 @@ class HeadApi:
         self._client = httpx.Client(
             base_url=f"{self.url}/api/v1",
             headers={"Authorization": f"Bearer {checked_token(token)}"},
-            timeout=httpx.Timeout(600, connect=5),
+            timeout=httpx.Timeout(patience, connect=5),
             # A proxy must not see loopback traffic, and plain HTTP need not pay for loading certificates.
             trust_env=not is_loopback(address.host),
             verify=address.scheme == "https" and trusted(),

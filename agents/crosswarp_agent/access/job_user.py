@@ -4,6 +4,7 @@ import contextlib
 import os
 import pwd
 import shutil
+import socket
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import crosswarp_probe
 from crosswarp_agent.access.rights import acting_as
 from crosswarp_agent.host import Host, JobUser
+from crosswarp_agent.workspace.steps import try_lock
 from crosswarp_jobs.errors import InputError
 
 JOBS_FOLDER = "jobs"
@@ -45,14 +47,20 @@ def look_up(name: str, home: Path) -> JobUser:
     os.setgroups(os.getgrouplist(entry.pw_name, entry.pw_gid))
     probe = Path(crosswarp_probe.__file__)
     with acting_as(user.ids):
-        if not os.access(probe, os.R_OK, effective_ids=True) or not os.path.exists(probe):
+        if not _opens(probe):
             raise InputError(f"job_user: {name} cannot read {probe.parent}. Install Crosswarp elsewhere, as in /opt.")
         if not os.path.exists(f"{home.resolve().parent}/."):
             raise InputError(f"job_user: {name} cannot reach {home}. Use a --home such as /var/lib/crosswarp-agent.")
     return user
 
 
-def make_room(user: JobUser, home: Path) -> None:
+def _opens(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb"):
+        return True
+    return False
+
+
+def make_room(user: JobUser, home: Path, agent: str) -> None:
     """Let the user pass through the agent's home to one folder, and see nothing else there."""
     if (facts := home.stat()).st_uid != 0:
         raise InputError(f"job_user: {home} must belong to root, and belongs to user {facts.st_uid}.")
@@ -68,8 +76,14 @@ def make_room(user: JobUser, home: Path) -> None:
         raise InputError(
             f"job_user: {folder} belongs to another user than {user.name}. It holds only caches: delete it."
         )
-    with acting_as(user.ids):
-        shutil.rmtree(folder / "scratch", ignore_errors=True)
+    with (home / "agents" / f"{agent}.lock").open("w") as lock, acting_as(user.ids):
+        # What killed leases have left, unless the agent is running already and this start is about to be refused.
+        if try_lock(lock.fileno()):
+            shutil.rmtree(_scratch(folder), ignore_errors=True)
+
+
+def _scratch(folder: Path) -> Path:
+    return folder / f"scratch-{socket.gethostname()}"
 
 
 @contextlib.contextmanager
@@ -81,8 +95,8 @@ def for_jobs(host: Host) -> Iterator[Host]:
     folder = host.home / JOBS_FOLDER
     with acting_as(user.ids):
         home = user.home if os.path.isdir(user.home) and user.home.stat().st_uid == user.ids[0] else folder / "home"
-        for each in (home, folder / "scratch"):
+        for each in (home, _scratch(folder)):
             each.mkdir(exist_ok=True)
         env = {name: value for name, value in host.env.items() if not name.startswith(_THE_AGENTS_OWN)}
         env |= {"HOME": str(home), "USER": user.name, "LOGNAME": user.name}
-        yield host.model_copy(update={"home": folder, "jobs_scratch": folder / "scratch", "env": env})
+        yield host.model_copy(update={"home": folder, "jobs_scratch": _scratch(folder), "env": env})

@@ -1,7 +1,193 @@
 """`token`, `doctor`, `backup` and `restore`."""
 
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from crosswarp.cli.options import (
+    DeclareOption,
+    HeadOption,
+    HomeOption,
+    JobUserOption,
+    JsonOption,
+    Place,
+    TokenOption,
+    print_json,
+)
+
+if TYPE_CHECKING:
+    from crosswarp.client.tokens import HeadTokens
+    from crosswarp.store.tokens import Tokens
+
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="A person, a service or a host.")]
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The archive, a .tar.gz.")]
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
+
+
+@contextlib.contextmanager
+def _tokens(place: Place) -> Iterator["Tokens | HeadTokens"]:
+    """With no head named, those in the home folder, which a head that runs there sees at once."""
+    if place.head:
+        from crosswarp.client.tokens import HeadTokens
+        from crosswarp_agent.http import HeadApi
+
+        with HeadApi(place.head, place.token) as api:
+            yield HeadTokens(api)
+        return
+    from crosswarp.store.database import connect
+    from crosswarp.store.tokens import Tokens
+
+    print(f"No --head was given, so this is about the head whose home is {place.folder}.", file=sys.stderr)
+    with contextlib.closing(connect(place.home())) as db:
+        yield Tokens(db)
+
+
+def create(
+    context: typer.Context,
+    name: NameArgument,
+    role: Annotated[str, typer.Option("--role", metavar="ROLE", help="read, run, agent or admin.")] = "run",
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Make a token and print it. It cannot be shown again."""
+    from crosswarp_jobs.tokens import TokenRequest
+
+    (asked := TokenRequest(name=name, role=role)).checked()
+    with _tokens(Place(context, head, token, home)) as tokens:
+        new = tokens.create(asked)
+    if as_json:
+        print_json(new)
+    else:
+        print(new.token)
+
+
+def entries(
+    context: typer.Context,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """List the tokens' names and roles."""
+    from crosswarp.reports import terminal
+
+    with _tokens(Place(context, head, token, home)) as tokens:
+        found = tokens.entries()
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [[each.name, each.role, _minute(each.created_at), _minute(each.used_at)] for each in found]
+        terminal.print_table(terminal.console(), ["name", "role", "made", "last used"], rows)
+    else:
+        print("There are no named tokens. Make one with `crosswarp token create NAME --role ROLE`.")
+
+
+def _minute(moment: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment)) if moment else "never"
+
+
+def revoke(
+    context: typer.Context,
+    name: NameArgument,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """End a token at once. Revoking an agent's also replaces Ray's token."""
+    with _tokens(Place(context, head, token, home)) as tokens:
+        revoked = tokens.revoke(name)
+    print(f"Revoked {name}.")
+    if revoked.replaces_ray_token:
+        print("Ray gets a new token. The other agents rejoin by themselves, and tests that were running start again.")
+
+
+def doctor(
+    context: typer.Context,
+    declare: DeclareOption = None,
+    job_user: JobUserOption = None,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Explain why this host cannot join a farm or see its cards. Run it as the agent is run."""
+    from rich.text import Text
+
+    from crosswarp.doctor import host, joining
+    from crosswarp.reports import terminal
+    from crosswarp_agent.cluster.guard import host_environment
+    from crosswarp_jobs.checkup import Finding
+
+    place = Place(context, head, token, home)
+    findings = list(host.examine(place.folder, host_environment(), declare or [], job_user))
+    unasked = Finding(state="warning", subject="head", message="None was checked. Name one with --head.")
+    findings += joining.examine(place.head, place.token) if place.head else [unasked]
+    if as_json:
+        print_json(findings)
+    else:
+        for each in findings:
+            state = (f"{each.state:8}", _STYLES[each.state])
+            terminal.console().print(Text.assemble(state, f" {each.subject:10} {each.message}"))
+    raise typer.Exit(int(any(each.state == "problem" for each in findings)))
+
+
+def backup(
+    context: typer.Context,
+    file: FileArgument,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Save a head's history, tokens, keys, sources and artifacts, while it runs."""
+    from crosswarp.head.backup import replacing, write
+    from crosswarp_agent.http import HeadApi
+    from crosswarp_jobs.units import format_size
+
+    place = Place(context, head, token, home)
+    with replacing(file) as fresh:
+        if place.head:
+            with HeadApi(place.head, place.token, patience=None) as api:
+                api.download("/backup", fresh)
+        else:
+            write(place.folder, fresh)
+    size = format_size(file.stat().st_size)
+    print(f"Saved {place.head or place.folder} to {file} ({size}). It holds the head's keys: keep it private.")
+
+
+def restore(
+    context: typer.Context,
+    file: FileArgument,
+    force: Annotated[bool, typer.Option("--force", help="Set aside what the home folder holds.")] = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Put a backup into a home folder on this host, in which no head runs."""
+    from crosswarp.head import backup
+    from crosswarp.reports.digest import plural
+
+    folder = Place(context, head, token, home).home()
+    restored = backup.restore(file, folder, force=force)
+    going = f" {restored.unfinished} had not ended, and will carry on." if restored.unfinished else ""
+    print(f"Restored {plural(restored.runs, 'run')} to {folder}.{going}")
+    if restored.set_aside:
+        print(f"What was there is in {restored.set_aside}.")
+    print("Tokens that were revoked after the backup are valid again: check `crosswarp token list`.")
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    tokens = typer.Typer(help="Make, list and revoke named tokens.", no_args_is_help=True)
+    for name, command in (("create", create), ("list", entries), ("revoke", revoke)):
+        tokens.command(name)(command)
+    tokens.command("add", hidden=True)(create)
+    tokens.command("remove", hidden=True)(revoke)
+    app.add_typer(tokens, name="token")
+    for each in (doctor, backup, restore):
+        app.command()(each)

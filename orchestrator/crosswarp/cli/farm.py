@@ -1,13 +1,15 @@
 """`head` and `agent`."""
 
 import contextlib
+import os
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from crosswarp.cli.options import DeclareOption, HeadOption, HomeOption, Place, TokenOption
+from crosswarp.cli.options import DeclareOption, HeadOption, HomeOption, JobUserOption, Place, TokenOption
 
 DEFAULT_ADDRESS = "127.0.0.1:8470"
 
@@ -21,15 +23,28 @@ def head(
         str | None, typer.Option("--advertise", metavar="HOST", help="The address at which agents reach this host.")
     ] = None,
     ray_port: Annotated[int, typer.Option("--ray-port", min=0, max=65535, help="Ray's main port. 0 takes any.")] = 0,
+    tls: Annotated[bool, typer.Option("--tls", help="Encrypt the API and Ray, with the head's own authority.")] = False,
+    tls_name: Annotated[
+        list[str] | None, typer.Option("--tls-name", metavar="HOST", help="Another name for its certificate.")
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option("--tls-cert", metavar="FILE", help="The lab's own certificate. Implies --tls.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option("--tls-key", metavar="FILE", help="That certificate's key.")] = None,
+    open_metrics: Annotated[bool, typer.Option("--open-metrics", help="Serve /metrics without a token.")] = False,
     head: HeadOption = None,
     token: TokenOption = None,
     home: HomeOption = None,
 ) -> None:
     """Start a farm's head: the API, the queue and the Ray cluster."""
-    from crosswarp.head import standing
+    from crosswarp_agent.access.restarting import keep_token_from_ps
 
     place = Place(context, head, token, home)
-    standing.run(place.home(), listen, place.token, advertise, ray_port)
+    keep_token_from_ps(place.token)
+    from crosswarp.head import standing
+
+    flags = standing.Flags(listen, advertise, ray_port, tls, tls_name or [], tls_cert, tls_key, open_metrics)
+    standing.run(place.home(), place.token, flags)
 
 
 def agent(
@@ -39,28 +54,39 @@ def agent(
         list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="A label for jobs' `requires`.")
     ] = None,
     name: Annotated[str | None, typer.Option("--name", help="Its name on the farm. [default: the host's]")] = None,
+    job_user: JobUserOption = None,
     head: HeadOption = None,
     token: TokenOption = None,
     home: HomeOption = None,
 ) -> None:
     """Offer this host's cards to a head."""
+    from crosswarp_agent.access.restarting import keep_token_from_ps
+
+    place = Place(context, head, token, home)
+    keep_token_from_ps(place.token)
+    from crosswarp_agent.access.job_user import look_up, make_room
     from crosswarp_agent.cluster.guard import host_environment
-    from crosswarp_agent.configuration import describe_agent
+    from crosswarp_agent.configuration import describe_agent, read_settings
+    from crosswarp_agent.http import CA_VARIABLE
     from crosswarp_agent.supervisor import describe_host, supervise
 
-    place, env = Place(context, head, token, home), host_environment()
+    if authority := os.environ.get(CA_VARIABLE):
+        # Leases read it from another folder.
+        os.environ[CA_VARIABLE] = str(Path(authority).expanduser().absolute())
+    env = host_environment()
     registration, warnings = describe_agent(place.home(), env, declare or [], label or [], name)
+    host = describe_host(registration, place.home(), env, place.head or DEFAULT_ADDRESS, place.token or "")
+    if user := job_user or read_settings(host.home).job_user:
+        host.job_user = look_up(user, host.home)
+        make_room(host.job_user, host.home, registration.agent)
+        print(f"Jobs run as {host.job_user.name}.")
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     print("Cards: " + ", ".join(card.gpu_type + " (declared)" * card.declared for card in registration.cards))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        supervise(
-            registration,
-            describe_host(registration, place.home(), env, place.head or DEFAULT_ADDRESS, place.token or ""),
-            print,
-        )
+        supervise(registration, host, print)
 
 
 def register(app: typer.Typer) -> None:

@@ -31,6 +31,9 @@ DeclareOption = Annotated[
     list[str] | None,
     typer.Option("--declare", metavar="TYPE=COUNT", help="State this host's cards instead of detecting them."),
 ]
+JobUserOption = Annotated[
+    str | None, typer.Option("--job-user", metavar="USER", help="Run jobs as this Unix user. The agent must be root.")
+]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or `last`.")]
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 
 from crosswarp.store.tokens import Tokens, digest
-from crosswarp_jobs.tokens import ROLES, RevokedToken, Role
+from crosswarp_jobs.tokens import ROLES, Role
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,6 @@ class Caller:
     name: str | None
     """None for the head's own admin token, whose holder says who they are."""
     role: Role = "admin"
-    number: int | None = None
 
     def user(self, claimed: str) -> str:
         return claimed if self.name is None else self.name
@@ -47,36 +46,20 @@ class Access:
 
     def __init__(self, own_token: str, tokens: Tokens | None, *, open_metrics: bool = False) -> None:
         """An embedded head has no named `tokens`, whatever a standing head in the same home has."""
-        self.tokens, self.open_metrics = tokens, open_metrics
+        self._tokens, self.open_metrics = tokens, open_metrics
         self._own = digest(own_token)
-        self._revoked_before = set(tokens.revoked() if tokens else ())
-        self._joined: set[int | None] = set()
+        self._revoked_before = tokens.revoked_agents() if tokens else 0
 
     def identify(self, token: str) -> Caller | None:
         if secrets.compare_digest(digest(token), self._own):
             return Caller(None)
-        row = self.tokens.use(token) if self.tokens else None
-        return Caller(row["name"], row["role"], row["id"]) if row else None
+        row = self._tokens.use(token) if self._tokens else None
+        return Caller(row["name"], row["role"]) if row else None
 
     def note_joining(self, caller: Caller) -> None:
-        self._joined.add(caller.number)
-
-    def revoke(self, tokens: Tokens, name: str) -> RevokedToken:
-        row = tokens.revoke(name)
-        return RevokedToken(**row, replaces_ray_token=self._may_hold_ray(row["id"], row["role"]))
+        if self._tokens and caller.name:
+            self._tokens.note_joining(caller.name)
 
     def ray_is_exposed(self) -> bool:
         """Someone who may hold Ray's token has lost the right to it."""
-        revoked = self.tokens.revoked() if self.tokens else {}
-        return any(self._may_hold_ray(number, revoked[number]) for number in revoked.keys() - self._revoked_before)
-
-    def _may_hold_ray(self, number: int, role: str) -> bool:
-        return role == "agent" or number in self._joined
-
-
-async def _access(request: Request) -> Access:
-    access: Access = request.state.access
-    return access
-
-
-HeadAccess = Annotated[Access, Depends(_access)]
+        return self._tokens is not None and self._tokens.revoked_agents() > self._revoked_before

@@ -7,8 +7,14 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from crosswarp_agent.limits.disk import require_space
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.units import format_size
+
+
+class TooLargeError(InputError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"The upload is larger than {format_size(limit)}.")
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Files:
 
     async def receive(self, chunks: AsyncIterator[bytes], limit: int) -> tuple[Path, str]:
         """A temporary file with the request's body, and its SHA-256."""
+        require_space(self.home)
         (self.home / "incoming").mkdir(exist_ok=True)
         digest = hashlib.sha256()
         with tempfile.NamedTemporaryFile(dir=self.home / "incoming", delete=False) as file:
@@ -44,7 +51,7 @@ class Files:
                     digest.update(chunk)
                     file.write(chunk)
                     if file.tell() > limit:
-                        raise InputError(f"The upload is larger than {format_size(limit)}.")
+                        raise TooLargeError(limit)
             except BaseException:
                 Path(file.name).unlink()
                 raise

@@ -7,11 +7,13 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
 from crosswarp.head.access import Access, Needs
+from crosswarp.head.files import TooLargeError
 from crosswarp_jobs.tokens import ROLES, Role
 
 MAX_JSON_BYTES = 4 * 1024 * 1024
@@ -24,6 +26,8 @@ class Gate:
         self.app = app
         self._access = access
         app.exception_handler(RequestValidationError)(_without_the_input)
+        app.exception_handler(TooLargeError)(lambda _, error: JSONResponse({"detail": str(error)}, 413))
+        app.exception_handler(ClientDisconnect)(lambda *_: JSONResponse({"detail": "The upload broke off."}, 400))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await (self._refusal(scope) or self.app)(scope, receive, send)
@@ -48,9 +52,11 @@ class Gate:
         is_upload = scope["method"] == "PUT" and not getattr(route, "body_field", None)
         if not is_upload and ("transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_JSON_BYTES):
             return JSONResponse({"detail": f"A request needs a length, of at most {MAX_JSON_BYTES >> 20} MB."}, 413)
-        if route.path == _JOINING:
+        if route.path == _JOINING and scope["method"] == "POST":
+            if self._access.ray_is_exposed():
+                return JSONResponse({"detail": "The head is replacing Ray's token."}, 503)
             self._access.note_joining(caller)
-        scope["state"] = {"caller": caller, "access": self._access}
+        scope["state"] = {"caller": caller}
         return None
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import uvicorn
 
+from crosswarp.head import housekeeping
 from crosswarp.head.access import Access
 from crosswarp.head.api import create_app
 from crosswarp.head.cluster import Cluster
@@ -17,11 +18,15 @@ from crosswarp.head.intake import Intake
 from crosswarp.head.ledger import Ledger
 from crosswarp.head.ownership import close_orphans
 from crosswarp.head.roster import Roster
+from crosswarp.head.tls import Identity
 from crosswarp.store.database import connect
+from crosswarp.store.drains import Drains
 from crosswarp.store.tokens import Tokens
 from crosswarp_agent.cluster.node import RayNode
 from crosswarp_jobs.errors import FarmError
 from crosswarp_jobs.farm import Registration
+
+_LAST_REQUESTS_SECONDS = 2
 
 
 class _Http(uvicorn.Server):
@@ -41,17 +46,31 @@ class Head:
     """In embedded mode the head's Ray node is also the one agent's."""
     ray_credentials: str = ""
     open_metrics: bool = False
+    tls: Identity | None = None
 
-    async def serve(self, on_ready: Callable[[], None]) -> None:
-        """Until SIGINT or SIGTERM."""
+    async def serve(self, on_ready: Callable[[], None]) -> bool:
+        """Until SIGINT or SIGTERM, or until Ray needs a new token, which gives True."""
         ledger = Ledger(connect(self.intake.home))
         close_orphans(self.intake.home, ledger)
-        coordinator = Coordinator(ledger, Roster(None if self.own_agent else ledger.state), self.owner)
+        roster = Roster(None if self.own_agent else ledger.state, Drains(ledger.db))
+        coordinator = Coordinator(ledger, roster, self.owner)
         if self.own_agent:
             coordinator.roster.register(self.own_agent)
         access = Access(self.token, None if self.own_agent else Tokens(ledger.db), open_metrics=self.open_metrics)
         app = create_app(coordinator, self.intake, access, self.ray_credentials)
-        http = _Http(uvicorn.Config(app, log_level="error", lifespan="off", ws="none", timeout_keep_alive=75))
+        http = _Http(
+            uvicorn.Config(
+                app,
+                log_level="error",
+                lifespan="off",
+                ws="none",
+                proxy_headers=False,
+                timeout_keep_alive=75,
+                timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
+                ssl_certfile=self.tls.certificate if self.tls else None,
+                ssl_keyfile=self.tls.key if self.tls else None,
+            )
+        )
         stop = asyncio.Event()
 
         def take_signals() -> None:
@@ -69,11 +88,20 @@ class Head:
                 await asyncio.sleep(0.5)
             raise FarmError("The head's Ray node has died. Start the head again; its runs will carry on.")
 
-        parts = (http.serve([self.listener]), coordinator.run(), keep_ray(), stop.wait())
+        async def answer() -> None:
+            # A copy, since uvicorn closes it. Meanwhile new callers wait in the original's queue.
+            serving = asyncio.create_task(http.serve([self.listener.dup()]))
+            while not (await asyncio.wait([serving], timeout=0.1))[0]:
+                http.should_exit = access.ray_is_exposed()
+            serving.result()
+
+        chores = housekeeping.keep(roster, self.intake.home, self.node, self.own_agent)
+        parts = (answer(), coordinator.run(), keep_ray(), chores, stop.wait())
         done, _ = await asyncio.wait([asyncio.create_task(part) for part in parts], return_when=asyncio.FIRST_COMPLETED)
         for task in done:
             task.result()
+        return http.should_exit and not stop.is_set()
 
-    def run(self, on_ready: Callable[[], None]) -> None:
+    def run(self, on_ready: Callable[[], None]) -> bool:
         """Nothing is wound down: all that matters is committed, and the next head starts from there."""
-        asyncio.new_event_loop().run_until_complete(self.serve(on_ready))
+        return asyncio.new_event_loop().run_until_complete(self.serve(on_ready))

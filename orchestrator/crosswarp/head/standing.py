@@ -6,46 +6,88 @@ import os
 import secrets
 import socket
 import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 import psutil
 
+from crosswarp.head import tls
 from crosswarp.head.intake import Intake
 from crosswarp.head.ownership import claim
 from crosswarp.head.server import Head
+from crosswarp_agent.access.private import kept_privately
+from crosswarp_agent.access.restarting import Start
 from crosswarp_agent.cluster.guard import host_environment, new_credentials
 from crosswarp_agent.cluster.node import NodeSpec, RayNode
-from crosswarp_agent.http import checked_token, is_loopback
+from crosswarp_agent.http import CA_VARIABLE, checked_token, is_loopback
 from crosswarp_jobs.errors import FarmError, InputError
 
+_LISTENER = "CROSSWARP_LISTENER"
 
-def run(home: Path, listen: str, token: str | None, advertise: str | None, ray_port: int) -> NoReturn:
+
+@dataclass(frozen=True)
+class Flags:
+    listen: str
+    advertise: str | None
+    ray_port: int
+    tls: bool
+    tls_names: Sequence[str]
+    tls_certificate: Path | None
+    tls_key: Path | None
+    open_metrics: bool
+
+
+def run(home: Path, token: str | None, flags: Flags) -> NoReturn:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", stream=sys.stdout)
     logging.getLogger("crosswarp").setLevel(logging.INFO)
-    env, status = host_environment(), 0
-    with claim(home, embedded=False) as owner, _listen(listen) as listener:
+    inherited, start, status = os.environ.pop(_LISTENER, None), Start(), 0
+    with contextlib.ExitStack() as held:
+        owner = held.enter_context(claim(home, embedded=False))
+        listener = held.enter_context(socket.socket(fileno=int(inherited)) if inherited else _listen(flags.listen))
         bound, port = listener.getsockname()
-        ip = _resolve(advertise) if advertise else _own_address() if bound == "0.0.0.0" else bound
-        admin = checked_token(token) if token else _stored_token(home)
-        flags = f"--head http://{ip}:{port} --token {'$CROSSWARP_TOKEN' if token else admin}"
+        ip = _resolve(flags.advertise) if flags.advertise else _own_address() if bound == "0.0.0.0" else bound
+        admin, identity = checked_token(token) if token else _stored_token(home), _identity(home, ip, flags)
+        env, credentials = host_environment(), new_credentials(tls=identity is not None)
 
         def announce() -> None:
-            print(f"Listening on http://{ip}:{port}{' (this host only; see --listen)' if is_loopback(ip) else ''}")
-            print(
-                f"  Add an agent:  crosswarp agent {flags}\n  Run a job:     crosswarp run JOB.yaml {flags}", flush=True
-            )
+            lines = _how_to_join(ip, port, "$CROSSWARP_TOKEN" if token else admin, identity)
+            print("Ray has a new token." if inherited else "\n".join(lines), flush=True)
 
-        credentials = new_credentials(tls=False)
-        with RayNode(NodeSpec(ip, port=ray_port), credentials, env, {}) as node:
+        with RayNode(NodeSpec(ip, port=flags.ray_port), credentials, env, {}) as node:
+            intake = Intake(home, env, embedded=False)
+            head = Head(intake, owner, listener, admin, node, None, credentials, flags.open_metrics, identity)
             try:
-                Head(Intake(home, env, embedded=False), owner, listener, admin, node, None, credentials).run(announce)
+                again = head.run(announce)
             except FarmError as error:
                 print(error, file=sys.stderr)
-                status = error.exit_status
+                again, status = False, error.exit_status
+        if again:
+            # A Ray driver keeps its first token for life. The socket stays open, so callers only wait.
+            start.again({_LISTENER: str(listener.fileno())}, keep=listener.fileno())
     sys.stdout.flush()
     # Ray's own exit handlers would wait for the node that has just been ended.
     os._exit(status)
+
+
+def _identity(home: Path, ip: str, flags: Flags) -> tls.Identity | None:
+    if flags.tls_certificate or flags.tls_key:
+        if flags.tls_names:
+            raise InputError("--tls-name is for a certificate that the head makes. With --tls-cert, leave it out.")
+        return tls.given(flags.tls_certificate, flags.tls_key)
+    names = [ip, flags.advertise, flags.listen.rpartition(":")[0], *flags.tls_names]
+    return tls.self_signed(home, list(filter(None, names))) if flags.tls or flags.tls_names else None
+
+
+def _how_to_join(ip: str, port: int, token: str, identity: tls.Identity | None) -> Iterator[str]:
+    url = f"{'https' if identity else 'http'}://{ip}:{port}"
+    remark = " (this host only; see --listen)" if is_loopback(ip) else "" if identity else " (unencrypted; see --tls)"
+    yield f"Listening on {url}{remark}"
+    if identity and identity.authority:
+        yield f"  Trust it:      export {CA_VARIABLE}={identity.authority}   # on another host, a copy of that file"
+    yield f"  Add an agent:  crosswarp agent --head {url} --token {token}"
+    yield f"  Run a job:     crosswarp run JOB.yaml --head {url} --token {token}"
 
 
 def _listen(listen: str) -> socket.socket:
@@ -84,10 +126,4 @@ def _own_address() -> str:
 
 
 def _stored_token(home: Path) -> str:
-    path = home / "token"
-    with (
-        contextlib.suppress(FileExistsError),
-        open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file,
-    ):
-        file.write(secrets.token_hex(24))
-    return checked_token(path.read_text())
+    return checked_token(kept_privately(home / "token", lambda: secrets.token_hex(24)))

@@ -7,7 +7,7 @@ import sqlite3
 import time
 
 from crosswarp_jobs.errors import InputError, NotFoundError, suggestion
-from crosswarp_jobs.tokens import NewToken, TokenEntry, TokenRequest
+from crosswarp_jobs.tokens import NewToken, RevokedToken, TokenEntry, TokenRequest
 
 _NOTE_USE_SECONDS = 60
 
@@ -33,10 +33,10 @@ class Tokens:
     def entries(self) -> list[TokenEntry]:
         return [TokenEntry(**row) for row in self._valid("ORDER BY name")]
 
-    def revoke(self, name: str) -> sqlite3.Row:
+    def revoke(self, name: str) -> RevokedToken:
         for row in self._valid("AND name = ?", name):
             self._db.execute("UPDATE tokens SET revoked_at = ? WHERE id = ?", (time.time(), row["id"]))
-            return row
+            return RevokedToken(**row, replaces_ray_token=row["role"] == "agent" or row["joined"])
         near = suggestion(name, [entry.name for entry in self.entries()])
         raise NotFoundError(f'There is no token named "{name}".{near} See `crosswarp token list`.')
 
@@ -49,9 +49,13 @@ class Tokens:
             return row
         return None
 
-    def revoked(self) -> dict[int, str]:
-        """The role of each, by its number."""
-        return dict(map(tuple, self._db.execute("SELECT id, role FROM tokens WHERE revoked_at IS NOT NULL")))
+    def note_joining(self, name: str) -> None:
+        """An admin's token that is used for an agent has been given Ray's token too."""
+        self._db.execute("UPDATE tokens SET joined = 1 WHERE name = ? AND revoked_at IS NULL AND NOT joined", (name,))
+
+    def revoked_agents(self) -> int:
+        sql = "SELECT count(*) FROM tokens WHERE revoked_at IS NOT NULL AND (role = 'agent' OR joined)"
+        return int(self._db.execute(sql).fetchone()[0])
 
     def is_barred(self, name: str) -> bool:
         """The name had a token, and has none now with which to start runs."""

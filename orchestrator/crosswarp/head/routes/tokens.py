@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from crosswarp.head.access import Admin, Agent, HeadAccess
+from crosswarp.head.access import Admin, Agent
 from crosswarp.head.coordinator import log
 from crosswarp.head.routes import Services
 from crosswarp.store.tokens import Tokens
@@ -27,8 +27,8 @@ def router(services: Services) -> APIRouter:
         return tokens.entries()
 
     @routes.delete("/tokens/{name}")
-    async def revoke(caller: Admin, access: HeadAccess, name: str) -> RevokedToken:
-        revoked = access.revoke(tokens, name)
+    async def revoke(caller: Admin, name: str) -> RevokedToken:
+        revoked = tokens.revoke(name)
         log.info("Token %s (%s) was revoked by %s.", name, revoked.role, caller.user("the head's own token"))
         return revoked
 

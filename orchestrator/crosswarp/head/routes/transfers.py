@@ -1,16 +1,21 @@
 """Snapshots and artifacts, up and down."""
 
+import os
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
 from crosswarp.head.access import Agent, Reader, Runner
-from crosswarp.head.files import inside
+from crosswarp.head.files import TooLargeError, inside
 from crosswarp.head.routes import Services
 from crosswarp_agent.lease.artifacts import MAX_ARTIFACT_BYTES
 from crosswarp_agent.workspace.archive import MAX_SOURCE_BYTES
 from crosswarp_jobs.errors import InputError, NotFoundError
+
+# Headers and a poorly compressible source can make the archive larger than what it holds.
+_MAX_SNAPSHOT_BYTES = MAX_SOURCE_BYTES * 5 // 4
 
 
 def router(services: Services) -> APIRouter:
@@ -20,8 +25,7 @@ def router(services: Services) -> APIRouter:
     @routes.put("/snapshots/{digest}", status_code=204)
     async def put_snapshot(_: Runner, digest: str, request: Request) -> None:
         destination = files.snapshot(digest)
-        # Headers and a poorly compressible source can make the archive larger than what it holds.
-        received, actual = await files.receive(request.stream(), MAX_SOURCE_BYTES * 5 // 4)
+        received, actual = await files.receive(_body(request, _MAX_SNAPSHOT_BYTES), _MAX_SNAPSHOT_BYTES)
         if actual != digest:
             received.unlink()
             raise InputError("The snapshot does not match its SHA-256.")
@@ -36,7 +40,7 @@ def router(services: Services) -> APIRouter:
         if not (held := coordinator.open_lease(lease)):
             raise InputError(f"Lease {lease} has ended.")
         inside(files.home, name)
-        received, _digest = await files.receive(request.stream(), MAX_ARTIFACT_BYTES)
+        received, _digest = await files.receive(_body(request, MAX_ARTIFACT_BYTES), MAX_ARTIFACT_BYTES)
         _move(received, files.new_artifact(held.lane.run.id, held.lane.spec.id, held.agent.name, name))
 
     @routes.get("/runs/{run}/artifacts")
@@ -50,6 +54,13 @@ def router(services: Services) -> APIRouter:
     return routes
 
 
+def _body(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """One that says it is too large is refused unread."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise TooLargeError(limit)
+    return request.stream()
+
+
 def _move(received: Path, destination: Path) -> None:
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -60,6 +71,6 @@ def _move(received: Path, destination: Path) -> None:
 
 
 def _send(path: Path) -> FileResponse:
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise NotFoundError(f"The head has no file {path.name}.")
     return FileResponse(path, media_type="application/octet-stream")

@@ -5,6 +5,7 @@ CREATE TABLE tokens (
     digest TEXT NOT NULL UNIQUE,
     created_at REAL NOT NULL,
     used_at REAL,
+    joined INTEGER NOT NULL DEFAULT 0,
     revoked_at REAL
 );
 CREATE UNIQUE INDEX valid_tokens ON tokens (name) WHERE revoked_at IS NULL;

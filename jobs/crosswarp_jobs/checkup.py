@@ -1,0 +1,28 @@
+"""What `crosswarp doctor` asks of a head, and what it finds."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from crosswarp_jobs.tokens import Role
+
+
+class About(BaseModel):
+    versions: dict[str, str]
+    time: float
+    token: str | None
+    """The caller's token's name. The head's own has none."""
+    role: Role
+    ray_address: str | None
+    """None while the head starts."""
+
+
+class CallBack(BaseModel):
+    address: str
+    error: str | None
+
+
+class Finding(BaseModel):
+    state: Literal["ok", "warning", "problem"]
+    subject: str
+    message: str

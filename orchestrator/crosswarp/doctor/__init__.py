@@ -1,0 +1,1 @@
+"""`crosswarp doctor`: why this host cannot join a farm, or cannot see its cards."""

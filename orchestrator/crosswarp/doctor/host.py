@@ -1,0 +1,82 @@
+"""What an agent needs of its own host: a home, a few programs, its cards, and the jobs' user."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from crosswarp_agent.access import job_user
+from crosswarp_agent.access.rights import acting_as
+from crosswarp_agent.configuration import describe_agent, read_settings
+from crosswarp_agent.discovery.host import Host
+from crosswarp_agent.host import JobUser
+from crosswarp_agent.workspace.interpreter import python_on_path
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.checkup import Finding
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.gpu_types import CPU, TABLE
+from crosswarp_jobs.units import format_size
+
+_MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+_NODES = {"nvidia": ("nvidiactl", "nvidia[0-9]*"), "amd": ("kfd", "dri/renderD*"), "intel": ("dri/renderD*",)}
+
+
+def examine(home: Path, env: Mapping[str, str], declared: Sequence[str], user_name: str | None) -> Iterator[Finding]:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=home).close()
+    except OSError as error:
+        message = f"{home} cannot be written: {error.strerror}. Choose another with --home."
+        yield Finding(state="problem", subject="home", message=message)
+        return
+    yield Finding(state="ok", subject="home", message=f"{home}, with {format_size(shutil.disk_usage(home).free)} free.")
+    for program, use in (("bash", "Set-up and commands"), ("git", "Git sources")):
+        if not shutil.which(program, path=env.get("PATH")):
+            yield Finding(state="problem", subject=program, message=f"It is not on PATH. {use} need it.")
+    try:
+        settings, (agent, warnings) = read_settings(home), describe_agent(home, env, declared)
+    except InputError as error:
+        yield Finding(state="problem", subject="settings", message=str(error))
+        return
+    yield from judge_cards(agent.cards, warnings, env)
+    try:
+        user = job_user.look_up(name, home) if (name := user_name or settings.job_user) else None
+    except InputError as error:
+        yield Finding(state="problem", subject="jobs", message=str(error))
+        return
+    yield from _as_the_jobs_see_it(user, agent.cards, env)
+
+
+def judge_cards(cards: Sequence[Card], warnings: Sequence[str], env: Mapping[str, str]) -> Iterator[Finding]:
+    counts = Counter(card.gpu_type + " (declared)" * card.declared for card in cards if card.gpu_type != CPU)
+    masks = ", ".join(f'{name}="{env[name]}"' for name in _MASKS if name in env)
+    hidden = f" Cards outside {masks} are left out." if masks else ""
+    if counts:
+        listed = ", ".join(f"{count} x {name}" for name, count in counts.items())
+        yield Finding(state="ok", subject="cards", message=f"{listed}.{hidden}")
+    elif not warnings:
+        advice = hidden or " Is one listed by `lspci`? In a container, pass it in. Else name it with --declare."
+        yield Finding(state="warning", subject="cards", message=f"No GPU was found, so this host offers cpu.{advice}")
+    for warning in warnings:
+        yield Finding(state="problem", subject="cards", message=warning)
+
+
+def _as_the_jobs_see_it(user: JobUser | None, cards: Sequence[Card], env: Mapping[str, str]) -> list[Finding]:
+    patterns = {each for card in cards if card.vendor and not card.declared for each in _NODES[card.vendor]}
+    nodes = sorted(str(node) for pattern in patterns for node in Path("/dev").glob(pattern)) if user else []
+    with acting_as(user.ids if user else None):
+        python = python_on_path(env)
+        closed = list(filter(None, map(Host(env, TABLE, Path("/"), 0).cannot_open, nodes)))
+    if user:
+        findings = [Finding(state="ok", subject="jobs", message=f"They run as {user.name}.")]
+        findings += [Finding(state="problem", subject="jobs", message=f"As {user.name}, {why}.") for why in closed]
+    else:
+        who = "root" if os.geteuid() == 0 else "the agent's user"
+        message = f"They run as {who}, and can read the farm's tokens. Set job_user to prevent that."
+        findings = [Finding(state="warning", subject="jobs", message=message)]
+    if python:
+        return [*findings, Finding(state="ok", subject="jobs", message=f"Their default Python is {python}.")]
+    message = "No python is on PATH, so each job has to set `python` or `activate`."
+    return [*findings, Finding(state="warning", subject="jobs", message=message)]
