@@ -10,14 +10,26 @@ from crosswarp.head.coordinator import Coordinator
 from crosswarp.head.files import Files
 from crosswarp.head.gate import Gate
 from crosswarp.head.intake import Intake
-from crosswarp.head.routes import Services, agents, cards, kernels, outputs, repro, runs, schedules, tokens, transfers
+from crosswarp.head.routes import (
+    Services,
+    agents,
+    cards,
+    kernels,
+    outputs,
+    repro,
+    runs,
+    schedules,
+    tokens,
+    transfers,
+    upkeep,
+)
 from crosswarp_jobs.errors import CrosswarpError, InputError, NotFoundError
 
 
 def create_app(coordinator: Coordinator, intake: Intake, access: Access, ray_token: str) -> Gate:
     app = FastAPI(title="Crosswarp", docs_url=None, redoc_url=None, openapi_url="/api/v1/openapi.json")
     services = Services(coordinator, intake, Files(intake.home), ray_token)
-    for subject in (runs, repro, schedules, cards, agents, tokens, transfers, outputs, kernels):
+    for subject in (runs, repro, schedules, cards, agents, tokens, transfers, outputs, kernels, upkeep):
         app.include_router(subject.router(services), prefix="/api/v1")
 
     @app.exception_handler(CrosswarpError)
