@@ -1,11 +1,74 @@
 """The tests that a lane's skip lists name."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
 
 from crosswarp_agent.lease.context import Context
+from crosswarp_jobs import skip_lists
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.events import Noted, Problem, Stop
+from crosswarp_jobs.skip_lists import STALE, Entry
+
+_MOST_STALE = 500
 
 
 def skipped(context: Context, ids: Sequence[str], rootdir: Path) -> dict[int, str]:
     """The reason for each position that is not to run. Called once in a lease; `ids` start at pytest's `rootdir`."""
-    return {}
+    lane = context.lane
+    if not lane.skip_list:
+        return {}
+    depth = len(PurePath(lane.cwd).parts)
+    source = context.cwd.parents[depth - 1] if depth else context.cwd
+    try:
+        reasons, stale = apply(lane.skip_list, lane.suite, ids, source, context.cwd, rootdir)
+    except InputError as error:
+        # A listed test may take its host down, so none runs without the list.
+        context.link.emit(Problem(message=str(error), fatal=True))
+        context.link.deliver(Stop(when="soon"))
+        return {}
+    for entry in stale[:_MOST_STALE]:
+        context.link.emit(Noted(message=f"{STALE}{entry.place}: {entry.text} matches no test."))
+    if len(stale) > _MOST_STALE:
+        context.link.emit(Noted(message=f"{STALE}{len(stale) - _MOST_STALE:,} more entries match no test."))
+    return reasons
+
+
+def apply(
+    items: Sequence[str], suite: str | None, ids: Sequence[str], source: Path, cwd: Path, rootdir: Path
+) -> tuple[dict[int, str], list[Entry]]:
+    """The reasons by position, and the stale entries."""
+    entries = [entry for item in items for entry in _read(item, suite, source)]
+    repository = next((folder for folder in (source, *source.parents) if (folder / ".git").exists()), source)
+    folders = list(dict.fromkeys(folder.resolve() for folder in (rootdir, source, cwd, repository)))
+    found, unused = skip_lists.match(entries, ids, [os.path.relpath(folders[0], folder) for folder in folders])
+    if suite:
+        files = {os.path.normpath(folders[0] / file) for file in {test.partition("::")[0] for test in ids}}
+        unused = [entry for entry in unused if not _is_another_suites(entry, suite, files, folders)]
+    return {position: entry.reason for position, entry in found.items()}, unused
+
+
+def _read(item: str, suite: str | None, source: Path) -> Iterator[Entry]:
+    if skip_lists.is_inline(item):
+        yield from skip_lists.parse_inline(item)
+        return
+    path = source / os.path.expanduser(item)
+    try:
+        names = [f"{item.rstrip('/')}/{name}" for name in skip_lists.files_for(suite, os.listdir(path))]
+    except OSError:
+        names = [item]
+    for name in names:
+        try:
+            text = (source / os.path.expanduser(name)).read_text(encoding="utf-8")
+        except (OSError, UnicodeError) as error:
+            why = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise InputError(f'skip_list: "{name}" cannot be read: {why}. Paths start at the source\'s root.') from None
+        yield from skip_lists.parse(text, name)
+
+
+def _is_another_suites(entry: Entry, suite: str, collected: set[str], folders: Sequence[Path]) -> bool:
+    """A list that suites share names files which exist, and which this one does not collect."""
+    if PurePath(entry.place.rpartition(":")[0]).name == f"{suite}.txt":
+        return False
+    paths = {os.path.normpath(folder / entry.name.partition("::")[0]) for folder in folders}
+    return not paths & collected and any(map(os.path.exists, paths))

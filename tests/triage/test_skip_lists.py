@@ -1,0 +1,72 @@
+"""Skip lists name the tests that pytest-skip would skip, from wherever pytest runs."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crosswarp_agent.kinds.skipping import apply
+from crosswarp_jobs import skip_lists
+from crosswarp_jobs.errors import InputError
+from harness import write
+
+IDS = [
+    "lang/test_a.py::test_dot[1-int8]",
+    "lang/test_a.py::test_dot[2-fp16]",
+    "lang/test_a.py::test_dot3d[1-int8]",
+    "lang/test_a.py::Case::test_m[#a<{b = [[0, 2]], c::d}>]",
+    "lang/test_b.py::test_plain",
+]
+
+
+@pytest.mark.parametrize(
+    ("entry", "positions"),
+    [
+        ("py/unit/lang/test_a.py::test_dot", [0, 1]),
+        ("py/unit/lang/test_a.py::test_dot[1-int8]  ", [0]),
+        ('py/unit/lang/test_a.py::test_dot[r".*-int"]@regexp', [0]),
+        ('py/unit/lang/test_a.py::test_dot[r"int8"]@regexp', []),
+        ('py/unit/lang/test_a.py::test_dot[r"[12]-(?:fp16|x)$"]@regexp', [1]),
+        ("py/unit/lang/test_a.py::Case::test_m[#a<{b = [[0, 2]], c::d}>]", [3]),
+        ("py/unit/lang/test_a.py::Case", [3]),
+        ("lang/test_b.py::test_plain\r", [4]),
+        ("test_dot[2-fp16]", [1]),
+        ("test_dot3d", [2]),
+        ("py/unit/lang/test_b.py", [4]),
+        ("py/unit/lang/", [0, 1, 2, 3, 4]),
+        ("other/lang/test_b.py::test_plain", []),
+        ("py/unit/lang/test_a.py::test_do", []),
+    ],
+)
+def test_what_an_entry_names(tmp_path, entry, positions):
+    write(tmp_path, {"skips.txt": f"# why\n{entry}\n"})
+    reasons, stale = apply(["skips.txt"], None, IDS, tmp_path, tmp_path / "py/unit", tmp_path / "py/unit")
+
+    assert reasons == dict.fromkeys(positions, "On the skip list (skips.txt:2): why")
+    assert [each.text for each in stale] == ([] if positions else [entry])
+
+
+def test_a_folder_has_a_file_for_each_suite(tmp_path):
+    write(tmp_path, {"a770/one.txt": "test_plain", "a770/two.txt": "test_dot3d", "a770/README.md": "test_dot"})
+    found = {suite: list(apply(["a770"], suite, IDS, *[tmp_path] * 3)[0]) for suite in ("one", "three", None)}
+
+    assert found == {"one": [4], "three": [], None: [2, 4]}
+
+
+def test_an_entry_for_another_suites_file_is_not_stale(tmp_path):
+    write(tmp_path, {"other.py": "", "lang/test_b.py": ""})
+    entries = ["other.py::test_x", "deleted.py::test_x", "lang/test_b.py::test_renamed"]
+
+    assert [each.text for each in apply(entries, "one", IDS, *[tmp_path] * 3)[1]] == entries[1:]
+
+
+def test_a_missing_list_is_an_error(tmp_path):
+    with pytest.raises(InputError, match='"nowhere" cannot be read'):
+        apply(["nowhere"], None, IDS, *[tmp_path] * 3)
+
+
+@given(st.text(st.characters(exclude_characters="\n")))
+def test_any_id_names_itself_and_no_other(parameters):
+    test = f"a.py::test[{parameters}]"
+    found, stale = skip_lists.match(skip_lists.parse(test, "f"), [f"a.py::test[{parameters}x]", test], ["."])
+
+    assert (list(found), stale) == ([1], [])
