@@ -2,6 +2,13 @@
 
 from pydantic import BaseModel
 
+from crosswarp_jobs.lanes import Source
+
+BESIDE_JOB = "job"
+
+Texts = dict[str, str]
+"""A file's text, or those of a folder's files, by path."""
+
 
 class Lineage(BaseModel):
     """Where one commit stands to its base branch."""
@@ -11,12 +18,23 @@ class Lineage(BaseModel):
     """It is the branch as it was then."""
     ancestors: list[str] = []
     """The branch's commits, newest first."""
+    shallow: bool = False
+    """The clone lacks older commits, so only its name tells which runs were on the branch."""
 
 
 class Grounds(BaseModel):
     lineages: dict[str, Lineage] = {}
-    """By commit."""
-    beside_job: dict[str, str] = {}
-    """Texts by path from the job file's folder."""
-    by_lane: dict[str, dict[str, str]] = {}
-    """The rules and expectations of each lane: texts by path."""
+    """By `place`."""
+    files: dict[str, dict[str, Texts]] = {}
+    """By `place` or `BESIDE_JOB`, and then by the path that the job gives."""
+
+    def texts(self, source: Source, path: str) -> Texts | None:
+        """The source comes first. A lab that tests another's project keeps its lists beside the job file."""
+        for where in (place(source), BESIDE_JOB):
+            if path in self.files.get(where, {}):
+                return self.files[where][path]
+        return None
+
+
+def place(source: Source) -> str:
+    return f"{source.git or source.path}@{source.ref or ''}"

@@ -1,7 +1,7 @@
 """A run's result: the form of result.json, and the rules that give verdicts and exit statuses."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
@@ -10,11 +10,20 @@ from crosswarp_jobs.compiles import Compile
 
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "crashed", "timeout", "not_run"]
 Verdict = Literal["passed", "failed", "incomplete", "cancelled"]
+Status = Literal["new", "known", "flaky", "fixed"]
+Scope = Literal["everywhere", "vendor", "type", "variant", "card", "some"]
+Kind = Literal[
+    "mismatch", "compile_error", "compiler_crash", "out_of_resources", "out_of_memory", "device_fault",
+    "unsupported", "environment", "segfault", "abort", "hang", "error",
+]  # fmt: skip
 
+KINDS: tuple[Kind, ...] = get_args(Kind)
+STATUSES: tuple[Status, ...] = get_args(Status)
 OUTCOMES: tuple[Outcome, ...] = (
     "passed", "failed", "error", "crashed", "timeout", "skipped", "xfailed", "xpassed", "not_run",
 )  # fmt: skip
 BAD: frozenset[Outcome] = frozenset({"failed", "error", "crashed", "timeout"})
+GOOD: frozenset[Outcome] = frozenset({"passed", "xpassed"})
 EXIT_STATUS: dict[Verdict, int] = {"cancelled": 130, "failed": 1, "incomplete": 3, "passed": 0}
 """From the verdict that prevails to the one that yields."""
 TIMINGS_MISSING = "Compile timings are missing"
@@ -34,6 +43,23 @@ class Attempt(BaseModel):
     declared: bool
     outcome: Outcome
     seconds: float
+    failure: Failure | None = None
+    """Where it failed and another attempt followed."""
+
+
+class Milestone(BaseModel):
+    """What a lane of some run ran on."""
+
+    run: str
+    commit: str | None = None
+    dirty: bool = False
+    snapshot: str | None = None
+    versions: dict[str, str] = {}
+
+
+class Expected(BaseModel):
+    kind: str
+    link: str | None = None
 
 
 class TestResult(BaseModel):
@@ -42,7 +68,7 @@ class TestResult(BaseModel):
     gpu_type: str
     seconds: float
     outcome: Outcome
-    status: Literal["new", "known", "flaky", "fixed"] | None = None
+    status: Status | None = None
     declared: bool = False
     compile_seconds: float = 0
     autotune_seconds: float = 0
@@ -50,6 +76,54 @@ class TestResult(BaseModel):
     reason: str | None = None
     failure: Failure | None = None
     attempts: list[Attempt] = []
+    excused: bool = False
+    """It failed, and an expectation or `fail_on: new` keeps that from failing the lane."""
+    expected: Expected | None = None
+    since: Milestone | None = None
+    """The first run in which it failed this way."""
+    last_good: Milestone | None = None
+
+    @property
+    def fault(self) -> Failure | None:
+        """A flaky test has one too, from an earlier attempt."""
+        return self.failure or next((each.failure for each in self.attempts if each.failure), None)
+
+
+class Change(BaseModel):
+    what: str
+    before: str | None
+    after: str | None
+
+
+class FaultResult(BaseModel):
+    """The failures that share a kind and a signature."""
+
+    kind: str
+    signature: str
+    signal: str | None
+    message: str
+    status: Status | None
+    statuses: dict[Status, int]
+    tests: int
+    excused: int
+    lanes: list[str]
+    scope: Scope | None
+    """None where no other lane or card ran these tests."""
+    only_on: list[str]
+    """The vendor, types, variant or card that `scope` means."""
+    passes_on: list[str]
+    since: Milestone | None
+    last_good: Milestone | None
+    changes: list[Change]
+    """From `last_good` to `since`."""
+    links: list[str]
+    example: str
+    command: str | None
+
+
+class Vanished(BaseModel):
+    id: str
+    lane: str
 
 
 class CompileResult(Compile):
@@ -99,6 +173,15 @@ class LaneResult(BaseModel):
     notes: list[str]
     compiler_startup_seconds: float = 0
     """Hashing the compiler and building launchers: in tests' `compile_seconds`, but in no kernel's time."""
+    priority: int = 0
+    waiting_seconds: float | None = None
+    vendor: str | None = None
+    fail_on: str = "any"
+    base_branch: str | None = None
+    compared_with: Milestone | None = None
+    statuses: dict[Status, int] = {}
+    excused: int = 0
+    stale_entries: list[str] = []
 
     @property
     def declared(self) -> bool:
@@ -116,10 +199,14 @@ class RunSummary(BaseModel):
     created_at: str
     seconds: float
     lanes: list[LaneResult]
+    schedule: str | None = None
+    concurrency: str | None = None
 
 
 class RunResult(RunSummary):
     tests: list[TestResult]
+    faults: list[FaultResult] = []
+    vanished: list[Vanished] = []
     reference: str | None = None
     """The GPU type that the job wants compile times compared with."""
     compiles: list[CompileResult] = []

@@ -1,14 +1,23 @@
 """What a failure is, and what a finished lane comes to."""
 
 import dataclasses
+import weakref
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from crosswarp.head.comparing import Findings, Subject, chose_tests, compare
 from crosswarp.triage import Diagnosis, classify
+from crosswarp.triage.grounds import rules_of
+from crosswarp.triage.rules import Rule
 from crosswarp_jobs.events import Finished, Problem
-from crosswarp_jobs.results import BAD, Verdict, ran_nothing, with_output
+from crosswarp_jobs.results import BAD, Outcome, Verdict, ran_nothing, with_output
+from crosswarp_jobs.skip_lists import STALE
 
 if TYPE_CHECKING:
     from crosswarp.head.ledger import Lane, Ledger
+
+_MOST_STALE = 500
+_rules: "weakref.WeakKeyDictionary[Lane, Sequence[Rule]]" = weakref.WeakKeyDictionary()
 
 
 def judge(ledger: "Ledger", lane: "Lane") -> Verdict:
@@ -16,21 +25,61 @@ def judge(ledger: "Ledger", lane: "Lane") -> Verdict:
     tests_failed = bool(BAD & counts.keys())
     if tests_failed or any(not each["unless_failed"] for each in ledger.records.problems(lane.id)):
         ledger.journal.drop_explained_problems(lane.id)
+    found = _compare(ledger, lane)
     if lane.run.cancelled:
         return "cancelled"
-    if dispatch.stopped_because and tests_failed and dispatch.undecided:
-        ledger.journal.add_note(lane.id, dispatch.stopped_because)
+    stopped_short = bool(dispatch.stopped_because and tests_failed and dispatch.undecided)
+    if stopped_short:
+        excuse = "" if found.unexcused else " Its failures are known, but a lane that stopped short cannot pass."
+        ledger.journal.add_note(lane.id, f"{dispatch.stopped_because}{excuse}")
     elif dispatch.stopped_because and not tests_failed:
         ledger.journal.add_problem(lane.id, Problem(message=dispatch.stopped_because))
-    elif not dispatch.closed and not ledger.records.problems(lane.id) and (empty := ran_nothing(counts)):
-        if lane.spec.allow_empty:
-            ledger.journal.add_note(lane.id, empty)
-        else:
-            ledger.journal.add_problem(lane.id, Problem(message=_explain_empty(ledger, lane, empty)))
+    elif not dispatch.closed and not ledger.records.problems(lane.id):
+        _check_that_something_ran(ledger, lane, counts)
+    _apply_the_jobs_keys(ledger, lane, found)
     problems = ledger.records.problems(lane.id)
-    if tests_failed or any(not problem["farm"] for problem in problems):
+    if found.unexcused or stopped_short or any(not problem["farm"] for problem in problems):
         return "failed"
     return "incomplete" if problems or dispatch.undecided or dispatch.ids is None else "passed"
+
+
+def _compare(ledger: "Ledger", lane: "Lane") -> Findings:
+    if lane.dispatch.ids is None:
+        return Findings()
+    submission, narrowed = ledger.records.history.submission(lane.run.id)
+    if chose_tests(submission):
+        ledger.records.history.drop_stale_notes(lane.id)
+    subject = Subject(lane.run.id, lane.run.job_name, lane.id, lane.spec, lane.dispatch.undecided)
+    return compare(ledger.records, subject, submission, narrowed=narrowed)
+
+
+def _check_that_something_ran(ledger: "Ledger", lane: "Lane", counts: Mapping[Outcome, int]) -> None:
+    if not (empty := ran_nothing(counts)):
+        return
+    if counts and ledger.records.history.skipped_by_list(lane.id) == counts["skipped"]:
+        ledger.journal.add_note(lane.id, f"{empty} The skip list names every test.")
+    elif lane.spec.allow_empty:
+        ledger.journal.add_note(lane.id, empty)
+    else:
+        ledger.journal.add_problem(lane.id, Problem(message=_explain_empty(ledger, lane, empty)))
+
+
+def _apply_the_jobs_keys(ledger: "Ledger", lane: "Lane", found: Findings) -> None:
+    journal, spec = ledger.journal, lane.spec
+    more = [f"{len(found.stale) - _MOST_STALE:,} more expectations are stale."] * (len(found.stale) > _MOST_STALE)
+    for line in [*found.stale[:_MOST_STALE], *more]:
+        journal.add_note(lane.id, f"{STALE}{line}")
+    stale = [note.removeprefix(STALE) for note in ledger.records.notes(lane.id) if note.startswith(STALE)]
+    if stale and spec.stale_entries == "fail":
+        message = f"stale_entries is fail, and the lane has {len(stale):,}. The first: {stale[0]}"
+        journal.add_problem(lane.id, Problem(message=message, log="\n".join(stale)))
+    if found.flaky and spec.fail_on == "flaky":
+        message = f"fail_on is flaky, and {found.flaky:,} of the tests passed only on a retry."
+        journal.add_problem(lane.id, Problem(message=message))
+    if found.withheld:
+        journal.add_note(lane.id, found.withheld)
+    if spec.skip_list and spec.kind == "command":
+        journal.add_note(lane.id, "skip_list was not applied: a command chooses its own tests.")
 
 
 def _explain_empty(ledger: "Ledger", lane: "Lane", empty: str) -> str:
@@ -39,8 +88,15 @@ def _explain_empty(ledger: "Ledger", lane: "Lane", empty: str) -> str:
 
 
 def diagnose(event: Finished, ledger: "Ledger | None" = None, lane: "Lane | None" = None) -> Diagnosis:
+    if ledger and lane and lane.spec.triage_rules and lane not in _rules:
+        _rules[lane] = rules_of(ledger.records.history.submission(lane.run.id)[0].grounds, lane.spec)
     crashed, log = event.outcome == "crashed", with_output(event.report, event.output)
-    found = classify(log, event.signal if crashed else None, timed_out=event.outcome == "timeout")
+    found = classify(
+        log,
+        event.signal if crashed else None,
+        timed_out=event.outcome == "timeout",
+        rules=_rules.get(lane, ()) if lane else (),
+    )
     if not event.in_compiler:
         return found
     # The agent saw the compiler at work, which no log can say as surely.

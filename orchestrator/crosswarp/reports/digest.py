@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from crosswarp.triage.faults import find_faults
 from crosswarp_jobs.results import (
     TIMINGS_MISSING,
     Failure,
+    FaultResult,
     LaneResult,
     Outcome,
     RunResult,
@@ -23,18 +25,24 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 
 @dataclass(frozen=True)
 class Fault:
-    failure: Failure
+    facts: FaultResult
     tests: list[TestResult]
+    """The new ones first."""
     noun: str
 
     @property
+    def failure(self) -> Failure:
+        return next(test.fault for test in self.tests if test.fault)
+
+    @property
     def label(self) -> str:
-        crashed = self.tests[0].outcome == "crashed"
-        return f"{self.failure.kind} ({self.failure.signal})" if self.failure.signal and crashed else self.failure.kind
+        first = self.tests[0]
+        crashed = "crashed" in (first.outcome, *(attempt.outcome for attempt in first.attempts))
+        return f"{self.facts.kind} ({self.facts.signal})" if self.facts.signal and crashed else self.facts.kind
 
     @property
     def where(self) -> str:
-        return ", ".join(dict.fromkeys(test.lane for test in self.tests))
+        return ", ".join(self.facts.lanes)
 
 
 def printable(text: str) -> str:
@@ -75,16 +83,36 @@ def totals(run: RunSummary) -> Counter[Outcome]:
     return sum((Counter(lane.counts) for lane in run.lanes), Counter())
 
 
+def counts(lanes: Sequence[LaneResult]) -> str:
+    """A flaky test has an outcome too, so it is named beside them."""
+    outcomes = format_counts(sum((Counter(lane.counts) for lane in lanes), Counter()))
+    flaky = sum(lane.statuses.get("flaky", 0) for lane in lanes)
+    return f"{outcomes} ({flaky:,} flaky)" if flaky else outcomes
+
+
 def headline(run: RunSummary) -> str:
     errors = sum(bool(lane.error) for lane in run.lanes)
     parts = [
-        format_counts(totals(run)) or f"no {noun(run.lanes)}s ran",
+        counts(run.lanes) or f"no {noun(run.lanes)}s ran",
         *([plural(errors, "lane") + " with errors"] if errors else []),
     ]
     return f"{', '.join(parts)} in {format_duration(run.seconds)}"
 
 
+def run_verdict(run: RunSummary) -> str:
+    going = [lane for lane in run.lanes if not lane.verdict]
+    return run.verdict or ("waiting" if going and all(map(is_waiting, going)) else "running")
+
+
+def is_waiting(lane: LaneResult) -> bool:
+    return not lane.verdict and lane.state.startswith("waiting")
+
+
 def lane_verdict(lane: LaneResult) -> str:
+    if is_waiting(lane) and lane.waiting_seconds is not None:
+        return lane.state.replace("waiting", f"waiting {format_duration(lane.waiting_seconds)}", 1)
+    if lane.verdict == "passed" and lane.excused:
+        return "passed (known failures)"
     return "failed (allowed)" if lane.verdict == "failed" and lane.allow_failure else lane.verdict or lane.state
 
 
@@ -102,19 +130,18 @@ def toolchain(lane: LaneResult) -> str:
 
 
 def faults(result: RunResult) -> list[Fault]:
-    """The commonest first. A build that is on record as a failed compile is told with the compiles instead."""
+    """New ones first. A build that is on record as a failed compile is told with the compiles instead."""
     lanes = {lane.id: lane for lane in result.lanes}
     told = {(each.lane, each.test) for each in result.compiles if each.outcome != "passed"}
     groups: dict[tuple[str, str], list[TestResult]] = defaultdict(list)
     for test in result.tests:
-        if test.failure and not (lanes[test.lane].kind == "compile" and (test.lane, test.id) in told):
-            groups[test.failure.kind, test.failure.signature].append(test)
-    found = [
-        Fault(tests[0].failure, tests, noun(lanes[test.lane] for test in tests))
-        for tests in groups.values()
-        if tests[0].failure
+        if (fault := test.fault) and not (lanes[test.lane].kind == "compile" and (test.lane, test.id) in told):
+            groups[fault.kind, fault.signature].append(test)
+    return [
+        Fault(facts, sorted(tests, key=lambda test: test.status != "new"), noun(lanes[test.lane] for test in tests))
+        for facts in result.faults or find_faults(result)
+        if (tests := groups.get((facts.kind, facts.signature)))
     ]
-    return sorted(found, key=lambda fault: -len(fault.tests))
 
 
 def slowest(result: RunResult, count: int) -> list[TestResult]:

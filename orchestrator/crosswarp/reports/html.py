@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import jinja2
 
-from crosswarp.reports import digest
+from crosswarp.reports import digest, triage
 from crosswarp.reports.compiles.analysis import analyse
 from crosswarp.reports.compiles.html import Section
+from crosswarp.reports.markup import is_web_address
 from crosswarp_jobs.results import BAD, OUTCOMES, RunResult, TestResult, format_counts
 from crosswarp_jobs.units import format_duration, format_size
 
 MAX_ROWS = 5000
+MAX_FAULTS = 1000
 MAX_LOG_CHARACTERS = 8_000_000
 
 _pages = jinja2.Environment(
@@ -28,6 +30,8 @@ _pages.filters |= {
     "printable": digest.printable,
     "one_line": digest.one_line,
 }
+_pages.tests["web_address"] = is_web_address
+_pages.tests["has_log"] = lambda test, anchor: anchor(test) is not None
 
 
 @dataclass(frozen=True)
@@ -40,26 +44,33 @@ class Row:
         return len({test.outcome for test in self.cells.values()}) > 1
 
     @property
+    def is_new(self) -> bool:
+        return any(test.status == "new" for test in self.cells.values())
+
+    @property
     def fails(self) -> bool:
-        return any(test.outcome in BAD for test in self.cells.values())
+        return any(test.outcome in BAD or test.status == "flaky" for test in self.cells.values())
 
 
 def render(result: RunResult) -> str:
     rows, faults = _matrix(result), digest.faults(result)
     # Each fault's first log comes before any fault's second.
     failing = sorted(
-        ((rank, test) for fault in faults for rank, test in enumerate(fault.tests)), key=lambda pair: pair[0]
+        ((rank, test) for fault in faults[:MAX_FAULTS] for rank, test in enumerate(fault.tests)),
+        key=lambda pair: pair[0],
     )
     anchors, room = {}, MAX_LOG_CHARACTERS
     for number, (_, test) in enumerate(failing):
-        room -= len(test.failure.log) + 500 if test.failure else 0
+        room -= len(test.fault.log) + 500 if test.fault else 0
         if room > 0:
             anchors[id(test)] = f"log-{number}"
     analysis = analyse(result)
     return _pages.get_template("report.html").render(
         run=result,
         digest=digest,
+        triage=triage,
         faults=faults,
+        most_faults=MAX_FAULTS,
         section=Section(analysis) if analysis else None,
         test_lanes=[lane for lane in result.lanes if lane.total and lane.kind != "compile"],
         rows=rows[:MAX_ROWS],
@@ -70,11 +81,11 @@ def render(result: RunResult) -> str:
 
 
 def _matrix(result: RunResult) -> list[Row]:
-    """Tests side by side: disagreements about a failure first, then failures, then other disagreements."""
+    """Tests side by side: new failures, disagreements about a failure, other failures, other disagreements."""
     cells: dict[tuple[str, int], dict[str, TestResult]] = defaultdict(dict)
     repeats: Counter[tuple[str, str]] = Counter()
     for test in digest.real_tests(result):
         repeats[test.lane, test.id] += 1
         cells[test.id, repeats[test.lane, test.id]][test.lane] = test
     rows = [Row(name, row) for (name, _), row in cells.items()]
-    return sorted(rows, key=lambda row: (not row.fails, not row.disagrees))
+    return sorted(rows, key=lambda row: (not row.is_new, not row.fails, not row.disagrees))

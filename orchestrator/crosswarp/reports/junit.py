@@ -4,7 +4,8 @@ from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from crosswarp.reports.digest import printable
-from crosswarp_jobs.results import LaneResult, RunResult, TestResult
+from crosswarp.reports.triage import is_expected
+from crosswarp_jobs.results import GOOD, Failure, LaneResult, RunResult, TestResult
 
 _TAGS = {"failed": "failure", "error": "error", "crashed": "error", "timeout": "error"}
 _SKIPS = {"skipped": "pytest.skip", "xfailed": "pytest.xfail", "not_run": "not_run"}
@@ -55,11 +56,25 @@ def _case(suite: Element, test: TestResult) -> None:
     case = _add(
         suite, "testcase", classname=classname, name=function + bracket + parameters, time=f"{test.seconds:.3f}"
     )
-    if failure := test.failure:
-        message = f"{test.outcome} ({failure.signal}): {failure.message}" if failure.signal else failure.message
-        _add(case, _TAGS[test.outcome], failure.log, message=message, type=failure.kind)
+    if test.status:
+        _add(_add(case, "properties"), "property", name="status", value=test.status)
+    if (failure := test.failure) and test.expected and is_expected(test):
+        message = f"Expected to fail as {failure.kind}. {test.expected.link or ''}".strip()
+        _add(case, "skipped", failure.log, message=message, type=_SKIPS["xfailed"])
+    elif failure:
+        _add(case, _TAGS[test.outcome], failure.log, message=_message(test.outcome, failure), type=failure.kind)
     elif test.outcome in _SKIPS:
         _add(case, "skipped", message=test.reason or test.outcome.replace("_", " "), type=_SKIPS[test.outcome])
+    # Maven Surefire's names for earlier attempts, which Jenkins and others read.
+    for attempt in test.attempts:
+        if earlier := attempt.failure:
+            tag = ("flaky" if test.outcome in GOOD else "rerun") + _TAGS[attempt.outcome].capitalize()
+            element = _add(case, tag, message=_message(attempt.outcome, earlier), type=earlier.kind)
+            _add(element, "stackTrace", earlier.log)
+
+
+def _message(outcome: str, failure: Failure) -> str:
+    return f"{outcome} ({failure.signal}): {failure.message}" if failure.signal else failure.message
 
 
 def _count(element: Element) -> None:

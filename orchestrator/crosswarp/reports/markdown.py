@@ -1,18 +1,18 @@
 """summary.md: the answer first, short enough for a pull-request comment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from crosswarp.reports import digest
+from crosswarp.reports import digest, triage
 from crosswarp.reports.compiles import markdown as compiles
 from crosswarp.reports.compiles.analysis import analyse
 from crosswarp.reports.digest import plural
-from crosswarp.reports.markup import bullets, code, table
-from crosswarp_jobs.results import RunResult, format_counts
+from crosswarp.reports.markup import bullets, code, link, sentence, table
+from crosswarp_jobs.results import RunResult
 from crosswarp_jobs.units import format_duration
 
 MAX_CHARACTERS = 60_000
 _CUT = "There is more in `report.html`.\n"
-_FAULTS, _TESTS_PER_FAULT, _PROBLEMS, _NOTES = 25, 5, 5, 5
+_FAULTS, _TESTS_PER_FAULT, _PROBLEMS, _NOTES, _ASIDES, _LONGEST_COMMAND = 25, 5, 5, 5, 20, 2000
 
 
 def render(result: RunResult) -> str:
@@ -26,12 +26,16 @@ def render(result: RunResult) -> str:
 
 def _blocks(result: RunResult) -> Iterator[str]:
     yield f"## {(result.verdict or 'running').capitalize()}: {code(result.job_name)}, run {result.run}"
-    yield f"{digest.headline(result)}."
+    if faults := digest.faults(result):
+        yield f"**{sentence(triage.headline(faults))}**"
+    if command := triage.to_reproduce(faults):
+        yield code(command, _LONGEST_COMMAND)
+    yield " ".join([f"{digest.headline(result)}.", *map(sentence, triage.caveats(result, faults))])
     rows = [
         [
             code(digest.lane_name(lane)),
             digest.lane_verdict(lane),
-            format_counts(lane.counts),
+            digest.counts([lane]),
             format_duration(lane.seconds),
         ]
         for lane in result.lanes
@@ -43,13 +47,11 @@ def _blocks(result: RunResult) -> Iterator[str]:
         yield "### Lane errors"
         for lane in broken:
             yield bullets([f"{code(lane.id)}: {code(each.message, 400)}" for each in lane.problems], _PROBLEMS)
-    if faults := digest.faults(result):
-        yield f"### {plural(len(faults), 'fault')}"
-        for fault in faults[:_FAULTS]:
-            yield f"**{fault.label}**, {plural(len(fault.tests), fault.noun)}: {code(fault.failure.message)}"
-            yield bullets([f"{code(test.id)} on {code(test.lane)}" for test in fault.tests], _TESTS_PER_FAULT)
-        if len(faults) > _FAULTS:
-            yield f"{plural(len(faults) - _FAULTS, 'more fault')} in `report.html`."
+    yield from _faults(faults)
+    for aside in triage.asides(result):
+        yield f"### {aside.title}"
+        items = [f"{code(text, 400)} on {code(lane)}" for text, lane in aside.items[:_ASIDES]]
+        yield bullets(items, _ASIDES, len(aside.items))
     if analysis := analyse(result):
         yield from compiles.blocks(analysis)
     if not (analysis and analysis.lane_times) and (slow := digest.slowest(result, 5)):
@@ -59,3 +61,27 @@ def _blocks(result: RunResult) -> Iterator[str]:
     for lane in result.lanes:
         facts = [digest.toolchain(lane) or "no card", *digest.notes(lane)]
         yield bullets([f"{code(lane.id)}: {code(fact, 400)}" for fact in facts], 1 + _NOTES)
+
+
+def _faults(faults: Sequence[digest.Fault]) -> Iterator[str]:
+    """Each status has a share of the room, so that many new faults do not hide the flaky ones."""
+    statuses = dict.fromkeys(fault.facts.status for fault in faults)
+    for index, status in enumerate(statuses):
+        alike, most = (
+            [fault for fault in faults if fault.facts.status == status],
+            _FAULTS if index == 0 else _ASIDES // 2,
+        )
+        yield f"### {f'{status.capitalize()}: ' if status else ''}{plural(len(alike), 'fault')}"
+        for fault in alike[:most]:
+            yield f"**{fault.label}**, {triage.counted(fault)}: {code(fault.facts.message)}"
+            if lines := [*map(sentence, triage.explanations(fault)), *map(link, fault.facts.links[:_NOTES])]:
+                yield " ".join(lines)
+            tests = [
+                f"{code(test.id)} on {code(test.lane)}{f': {test.status}' if test.status else ''}"
+                for test in fault.tests[:_TESTS_PER_FAULT]
+            ]
+            yield bullets(tests, _TESTS_PER_FAULT, len(fault.tests))
+            if fault.facts.command:
+                yield code(fault.facts.command, _LONGEST_COMMAND)
+        if len(alike) > most:
+            yield f"{plural(len(alike) - most, 'more fault')} in `report.html`."

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from crosswarp.reports.digest import one_line
 
 _HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,;%()/+'-]|(?<=\d)\.(?=\d)|[.:](?= |$)|(?<=[a-z])_(?=[a-z]))*")
+_WEB = re.compile(r"https?://[\w.~:/?#%&=+,@!-]+", re.ASCII)
 
 
 def code(text: str, width: int = 200) -> str:
@@ -21,6 +22,25 @@ def plain(text: str, width: int = 200) -> str:
     """As it is where nothing in it could be markup, a link or a mention; otherwise as code."""
     line = one_line(text, width)
     return line if _HARMLESS.fullmatch(line) else code(text, width)
+
+
+def sentence(text: str) -> str:
+    """Our own words around names from elsewhere: only a word that could be markup becomes code."""
+    words = one_line(text, 1000).split(" ")
+    return " ".join(word if word == "→" else _word(word) for word in words if word)
+
+
+def _word(word: str) -> str:
+    core = word.rstrip(".,;:)")
+    return plain(core) + word[len(core) :]
+
+
+def is_web_address(text: str) -> bool:
+    return _WEB.fullmatch(text) is not None
+
+
+def link(text: str) -> str:
+    return f"<{text}>" if is_web_address(text) else code(text)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

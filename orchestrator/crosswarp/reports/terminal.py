@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from crosswarp.reports import digest
+from crosswarp.reports import digest, triage
 from crosswarp.reports.compiles.terminal import print_summary
 from crosswarp.reports.digest import one_line, plural, printable
 from crosswarp.reports.grid import Rows, aligned
 from crosswarp_jobs.farm import CardStatus
 from crosswarp_jobs.lanes import LaneSpec
-from crosswarp_jobs.results import LogEntry, RunResult, RunSummary, format_counts
+from crosswarp_jobs.results import LogEntry, RunResult, RunSummary
 from crosswarp_jobs.units import format_duration, format_size
 
-_FAULTS, _TESTS_PER_FAULT, _PROBLEMS, _LOG_LINES = 20, 3, 10, 15
-_STYLES = dict.fromkeys(("failed", "error", "crashed", "timeout"), "bold red") | {
+_FAULTS, _TESTS_PER_FAULT, _PROBLEMS, _LOG_LINES, _ASIDES = 20, 3, 10, 15, 10
+_STYLES = dict.fromkeys(("failed", "error", "crashed", "timeout", "new"), "bold red") | {
+    "known": "bold",
+    "flaky": "bold yellow",
     "passed": "green",
     "idle": "green",
     "incomplete": "yellow",
@@ -49,23 +51,17 @@ def print_result(out: Console, result: RunResult) -> None:
         if len(lane.problems) > _PROBLEMS:
             out.print(f"\n{lane.id}: {plural(len(lane.problems) - _PROBLEMS, 'more error')}.")
     faults = digest.faults(result)
-    for fault in faults[:_FAULTS]:
-        where = f", {plural(len(fault.tests), fault.noun)} on {fault.where}: "
-        out.print(Text.assemble("\n", (fault.label, "bold red"), where, one_line(fault.failure.message)))
-        names = list(dict.fromkeys(test.id for test in fault.tests))
-        for name in names[:_TESTS_PER_FAULT]:
-            out.print(f"    {one_line(name)}")
-        if len(names) > _TESTS_PER_FAULT:
-            out.print(f"    and {len(names) - _TESTS_PER_FAULT:,} more", style="dim")
-    if len(faults) > _FAULTS:
-        out.print(f"\n{plural(len(faults) - _FAULTS, 'more fault')} in the report.")
+    _print_faults(out, faults)
+    for aside in triage.asides(result):
+        out.print(Text.assemble("\n", (aside.title, "bold")))
+        _print_some(out, [f"{one_line(text, 400)}  ({lane})" for text, lane in aside.items], _ASIDES)
     print_summary(out, result)
     out.print()
     rows: Rows = [
         [
             digest.lane_name(lane),
             styled(digest.lane_verdict(lane)),
-            format_counts(lane.counts),
+            digest.counts([lane]),
             format_duration(lane.seconds),
             digest.toolchain(lane),
         ]
@@ -75,8 +71,35 @@ def print_result(out: Console, result: RunResult) -> None:
     for lane in result.lanes:
         for note in digest.notes(lane)[:5]:
             out.print(f"{lane.id}: {one_line(note, 300)}", style="dim")
-    verdict = styled((result.verdict or "running").upper())
+    verdict = styled(digest.run_verdict(result).upper())
     out.print(Text.assemble("\n", verdict, f"  run {result.run} ({result.job_name}): {digest.headline(result)}"))
+    if faults:
+        out.print(one_line(triage.headline(faults), 400), style="bold")
+    for line in triage.caveats(result, faults):
+        out.print(one_line(line, 400))
+    if command := triage.to_reproduce(faults):
+        out.print(f"Repro:  {printable(command)}")
+
+
+def _print_faults(out: Console, faults: Sequence[digest.Fault]) -> None:
+    for fault in faults[:_FAULTS]:
+        status = styled(fault.facts.status.upper()) + " " if fault.facts.status else ""
+        where = f", {triage.counted(fault)} on {fault.where}: "
+        out.print(Text.assemble("\n", status, (fault.label, "bold red"), where, one_line(fault.facts.message)))
+        for line in [*triage.explanations(fault), *fault.facts.links[:_TESTS_PER_FAULT]]:
+            out.print(f"  {one_line(line, 400)}")
+        _print_some(out, list(map(one_line, dict.fromkeys(test.id for test in fault.tests))), _TESTS_PER_FAULT)
+        if fault.facts.command:
+            out.print(f"  $ {printable(fault.facts.command)}", style="dim")
+    if len(faults) > _FAULTS:
+        out.print(f"\n{plural(len(faults) - _FAULTS, 'more fault')} in the report.")
+
+
+def _print_some(out: Console, lines: Sequence[str], most: int) -> None:
+    for line in lines[:most]:
+        out.print(f"    {line}")
+    if len(lines) > most:
+        out.print(f"    and {len(lines) - most:,} more", style="dim")
 
 
 def print_runs(out: Console, runs: Sequence[RunSummary]) -> None:
@@ -84,15 +107,19 @@ def print_runs(out: Console, runs: Sequence[RunSummary]) -> None:
         [
             run.run,
             run.job_name,
-            styled(run.verdict or "running"),
+            run.user,
+            styled(digest.run_verdict(run)),
             run.created_at[:16].replace("T", " "),
             format_duration(run.seconds),
             ", ".join(dict.fromkeys(lane.gpu_type + " (declared)" * lane.declared for lane in run.lanes)),
-            format_counts(digest.totals(run)),
+            digest.counts(run.lanes),
         ]
         for run in runs
     ]
-    print_table(out, ["run", "job", "verdict", "started (UTC)", "time", "GPU types", "tests"], rows)
+    print_table(out, ["run", "job", "user", "verdict", "started (UTC)", "time", "GPU types", "tests"], rows)
+    for run in runs:
+        if lane := next(filter(digest.is_waiting, run.lanes), None):
+            out.print(one_line(f"Run {run.run}, {lane.id}: {digest.lane_verdict(lane)}", 400))
 
 
 def print_cards(out: Console, cards: Sequence[CardStatus]) -> None:

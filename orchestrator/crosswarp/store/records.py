@@ -4,18 +4,21 @@ import datetime
 import json
 import sqlite3
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from pydantic import BaseModel
 
 from crosswarp.store.compiles import Compiles
 from crosswarp.store.database import transaction
+from crosswarp.store.history import History
+from crosswarp.store.outcomes import tests_of
+from crosswarp.triage.faults import Faults
 from crosswarp_jobs.errors import NotFoundError, suggestion
+from crosswarp_jobs.gpu_types import vendor_of
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.results import (
     BAD,
-    Attempt,
     CardResult,
-    Failure,
     FailureNotice,
     LaneProblem,
     LaneResult,
@@ -24,14 +27,17 @@ from crosswarp_jobs.results import (
     RunResult,
     RunSummary,
     TestResult,
+    Vanished,
     with_output,
 )
+from crosswarp_jobs.skip_lists import STALE
 
 
 class Records:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self.compiles = Compiles(db)
+        self.history = History(db)
 
     def _rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
         return self._db.execute(sql, values).fetchall()
@@ -61,18 +67,47 @@ class Records:
                 narrowed=row["narrowed"],
                 created_at=datetime.datetime.fromtimestamp(row["created_at"], datetime.UTC).isoformat("T", "seconds"),
                 seconds=_elapsed(row["created_at"], row["finished_at"]),
+                schedule=row["schedule"],
+                concurrency=row["concurrency"],
                 lanes=[self._lane(lane, spec) for lane, spec in self.lanes(run)],
             )
 
     def result(self, run: str) -> RunResult:
         with transaction(self._db, write=False):
-            lanes = self.lanes(run)
-            return RunResult(
-                **dict(self.summary(run)),
-                tests=[test for lane, spec in lanes for test in self._tests(lane["id"], spec)],
-                reference=lanes[0][1].reference,
-                compiles=[each for lane, spec in lanes for each in self.compiles.of_lane(lane["id"], spec)],
-            )
+            result = self._without_tests(run)
+            faults = Faults(result.run, result.lanes)
+            result.tests = list(self._tests(result.run, faults))
+            result.faults = faults.found()
+            return result
+
+    def result_json(self, run: str) -> Iterator[str]:
+        """In pieces, with one test in memory at a time."""
+        with transaction(self._db, write=False):
+            result = self._without_tests(run)
+            faults = Faults(result.run, result.lanes)
+            yield result.model_dump_json(exclude={"tests", "faults"}).removesuffix("}") + ',"tests":'
+            yield from json_list(self._tests(result.run, faults))
+            yield ',"faults":'
+            yield from json_list(faults.found())
+            yield "}"
+
+    def _without_tests(self, run: str) -> RunResult:
+        lanes = self.lanes(run)
+        return RunResult(
+            **dict(self.summary(run)),
+            tests=[],
+            vanished=[
+                Vanished(id=name, lane=spec.id) for row, spec in lanes for name in self.history.vanished(row["id"])
+            ],
+            reference=lanes[0][1].reference,
+            compiles=[each for lane, spec in lanes for each in self.compiles.of_lane(lane["id"], spec)],
+        )
+
+    def _tests(self, run: str, faults: Faults) -> Iterator[TestResult]:
+        for lane, spec in self.lanes(run):
+            for test in tests_of(self._db, lane["id"], spec):
+                faults.add(test)
+                yield test
 
     def lanes(self, run: str) -> list[tuple[sqlite3.Row, LaneSpec]]:
         rows = self._rows("SELECT * FROM lanes WHERE run = ? ORDER BY id", self.number(run))
@@ -92,10 +127,11 @@ class Records:
         problems = [
             LaneProblem(**each) for each in self.problems(row["id"]) if row["verdict"] or not each["unless_failed"]
         ]
-        source = spec.preparation.source
+        source, notes = spec.preparation.source, self.notes(row["id"])
+        vendors = self._rows("SELECT vendor FROM gpu_types WHERE name = ?", spec.gpu_type)
         return LaneResult(
             id=spec.id,
-            **spec.model_dump(include={"suite", "gpu_type", "variant", "kind", "allow_failure"}),
+            **spec.model_dump(include={"suite", "gpu_type", "variant", "kind", "allow_failure", "fail_on"}),
             **source.model_dump(include={"commit", "dirty", "snapshot"}),
             verdict=row["verdict"],
             state=row["state"],
@@ -107,12 +143,23 @@ class Records:
             cards=self.cards_of(row["id"]),
             problems=problems,
             compiler_startup_seconds=row["compiler_startup"],
-            notes=self.notes(row["id"]),
+            notes=[note for note in notes if not note.startswith(STALE)],
+            stale_entries=[note.removeprefix(STALE) for note in notes if note.startswith(STALE) and row["verdict"]],
+            priority=spec.priority or 0,
+            waiting_seconds=_elapsed(row["waiting_since"], None)
+            if row["waiting_since"] and not row["verdict"]
+            else None,
+            vendor=vendors[0]["vendor"] if vendors else vendor_of(spec.gpu_type),
+            **dict(self.history.comparison(row["id"])),
         )
 
     def cards_of(self, lane: int) -> list[CardResult]:
         sql = "SELECT * FROM leases WHERE lane = ? AND card IS NOT NULL ORDER BY device IS NOT NULL, length(versions)"
-        fullest = {row["card"]: row for row in self._rows(sql, lane)}
+        fullest = {
+            card: row
+            for row in self._rows(sql, lane)
+            for card in (row["card"], *json.loads(row["other_cards"] or "[]"))
+        }
         return [
             CardResult(
                 id=card,
@@ -125,73 +172,39 @@ class Records:
             for card, row in sorted(fullest.items())
         ]
 
-    def _tests(self, lane: int, spec: LaneSpec) -> Iterator[TestResult]:
-        attempts: dict[int, list[Attempt]] = defaultdict(list)
-        for row in self._db.execute(
-            "SELECT position, card, worker, declared, coalesce(outcome, 'not_run') AS outcome, seconds FROM attempts"
-            " JOIN leases ON leases.id = lease WHERE attempts.lane = ? ORDER BY attempts.id",
-            (lane,),
-        ):
-            attempts[row["position"]].append(Attempt(**row))
-        for row in self._db.execute(
-            "SELECT tests.position, name, outcome, seconds, signal, report, kind, signature, message,"
-            " compile_seconds, autotune_seconds,"
-            " iif(kind IS NULL, '', output) AS output FROM tests LEFT JOIN attempts ON attempts.id = decided_by"
-            " LEFT JOIN failures ON attempt = decided_by WHERE tests.lane = ? ORDER BY tests.position",
-            (lane,),
-        ):
-            tried = attempts[row["position"]]
-            failure = Failure(**row, log=with_output(row["report"], row["output"])) if row["kind"] else None
-            yield TestResult(
-                id=row["name"],
-                lane=spec.id,
-                gpu_type=spec.gpu_type,
-                seconds=row["seconds"] or 0,
-                compile_seconds=row["compile_seconds"] or 0,
-                autotune_seconds=row["autotune_seconds"] or 0,
-                outcome=row["outcome"] or "not_run",
-                declared=any(attempt.declared for attempt in tried),
-                reason=None if failure else row["report"] or None,
-                failure=failure,
-                attempts=tried,
-            )
-
     def failures_after(self, run: str, cursor: int) -> list[FailureNotice]:
         names = {lane["id"]: spec.id for lane, spec in self.lanes(run)}
         rows = self._rows(
             "SELECT failures.id AS cursor, tests.lane, name AS test, outcome, signal, message FROM failures"
             " JOIN attempts ON attempts.id = attempt JOIN tests USING (lane, position)"
-            " WHERE run = ? AND failures.id > ? ORDER BY failures.id LIMIT 1000",
+            " WHERE run = ? AND failures.id > ? AND attempt = decided_by ORDER BY failures.id LIMIT 1000",
             self.number(run),
             cursor,
         )
         return [FailureNotice(**{**row, "lane": names[row["lane"]]}) for row in rows]
 
     def logs(self, run: str, test: str | None) -> list[LogEntry]:
+        return list(self.each_log(run, test))
+
+    def each_log(self, run: str, test: str | None) -> Iterator[LogEntry]:
         """One test's attempts; or each lane's own output, its problems and its failures."""
-        entries = []
         name = None if test is None else self._find_test(run, test)
         for lane, spec in self.lanes(run):
             if name is None:
                 rows = self._rows("SELECT title, text FROM logs WHERE lane = ? ORDER BY rowid", lane["id"])
-                entries += [LogEntry(lane=spec.id, **row) for row in rows]
-                entries += [
-                    LogEntry(lane=spec.id, title=row["message"], text=row["log"]) for row in self.problems(lane["id"])
-                ]
+                yield from (LogEntry(lane=spec.id, **row) for row in rows)
+                for row in self.problems(lane["id"]):
+                    yield LogEntry(lane=spec.id, title=row["message"], text=row["log"])
             wanted = "name = ?2" if name is not None else f"?2 IS NULL AND outcome IN {tuple(BAD)}"
-            for row in self._rows(
+            for row in self._db.execute(
                 "SELECT name, outcome, signal, report, output, attempts.id FROM tests"
                 f" LEFT JOIN attempts USING (lane, position) WHERE lane = ?1 AND {wanted}"
                 " ORDER BY position, attempts.id",
-                lane["id"],
-                name,
+                (lane["id"], name),
             ):
                 outcome = row["outcome"] or ("running" if row["id"] else "not_run")
                 title = f"{row['name']} {outcome}" + (f" ({row['signal']})" if row["signal"] else "")
-                entries.append(
-                    LogEntry(lane=spec.id, title=title, text=with_output(row["report"] or "", row["output"] or ""))
-                )
-        return entries
+                yield LogEntry(lane=spec.id, title=title, text=with_output(row["report"] or "", row["output"] or ""))
 
     def _find_test(self, run: str, test: str) -> str:
         sql = "SELECT DISTINCT name FROM tests JOIN lanes ON lanes.id = lane WHERE run = ? AND instr(name, ?)"
@@ -208,6 +221,13 @@ class Records:
         """The head that owns the run acts on this, whichever process that is."""
         self._db.execute("UPDATE runs SET cancel_requested = 1 WHERE id = ? AND verdict IS NULL", (self.number(run),))
         return self.summary(run)
+
+
+def json_list(items: Iterable[BaseModel]) -> Iterator[str]:
+    yield "["
+    for index, item in enumerate(items):
+        yield "," * bool(index) + item.model_dump_json()
+    yield "]"
 
 
 def _elapsed(start: float | None, end: float | None) -> float:

@@ -1,11 +1,12 @@
 """Choose between a time-out, a death and an exception, and explain whichever ended the test."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crosswarp.triage import deaths, exceptions
+from crosswarp.triage import deaths, exceptions, own_rules
 from crosswarp.triage.endings import signal_name
 from crosswarp.triage.reading import read
-from crosswarp.triage.rules import Kind
+from crosswarp.triage.rules import Kind, Rule
 
 LONGEST_HEADLINE = 300
 
@@ -20,12 +21,15 @@ class Diagnosis:
     """The line of the log to read first."""
 
 
-def classify(log: str, signal: str | None = None, *, timed_out: bool = False) -> Diagnosis:
+def classify(log: str, signal: str | None = None, *, timed_out: bool = False, rules: Sequence[Rule] = ()) -> Diagnosis:
+    """A project's own `rules` come before all others."""
     evidence = read(log)
     timed_out = timed_out or evidence.timed_out
     # After a time-out, a signal in the log is the one that stopped the process.
     signal = signal_name(signal) if signal else None if timed_out else evidence.signal
-    if timed_out:
+    if own := own_rules.explain(evidence, rules):
+        finding = own
+    elif timed_out:
         finding = deaths.explain_hang(evidence)
     elif signal:
         finding = deaths.explain_signal(evidence, signal)

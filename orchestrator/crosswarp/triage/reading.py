@@ -31,6 +31,12 @@ def read(log: str) -> Evidence:
     return reader.finish()
 
 
+def title_in(line: str) -> str | None:
+    """The test whose report this line opens."""
+    title = _TITLE.match(line)
+    return title[1] if title and not line.startswith("_ _ _") else None
+
+
 class _Reader:
     def __init__(self) -> None:
         self.found = Evidence()

@@ -5,23 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
-Kind = Literal[
-    "mismatch",
-    "compile_error",
-    "compiler_crash",
-    "out_of_resources",
-    "out_of_memory",
-    "device_fault",
-    "unsupported",
-    "environment",
-    "segfault",
-    "abort",
-    "hang",
-    "error",
-]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+from crosswarp_jobs.results import KINDS as KINDS
+from crosswarp_jobs.results import Kind as Kind
+
 Strength = Literal["cause", "wrapper", "hint"]
 
 

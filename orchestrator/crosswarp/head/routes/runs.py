@@ -1,17 +1,23 @@
 """Starting, reading and cancelling runs."""
 
 import asyncio
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi import Path as PathPart
+from fastapi.responses import StreamingResponse
 
 from crosswarp.head.access import Reader, Runner
 from crosswarp.head.replays import extraction, pin_replays
 from crosswarp.head.routes import Services
-from crosswarp.store.records import Records
+from crosswarp.store.records import Records, json_list
 from crosswarp_jobs.results import FailureNotice, LogEntry, RunSummary
 from crosswarp_jobs.submission import Extraction, Submission
+
+_PIECE = 1024**2
 
 
 def router(services: Services) -> APIRouter:
@@ -19,15 +25,17 @@ def router(services: Services) -> APIRouter:
     routes, records = APIRouter(), coordinator.ledger.records
 
     @routes.post("/runs", status_code=201)
-    async def submit(_: Runner, submission: Submission) -> RunSummary:
+    async def submit(caller: Runner, submission: Submission) -> RunSummary:
+        submission.user = caller.user(submission.user)
         admitted = await asyncio.to_thread(intake.admit, submission, coordinator.roster.types())
         await aside(lambda db: pin_replays(admitted, Records(db)))
         return records.summary(str(coordinator.submit(admitted)))
 
     @routes.post("/runs/{run}/compiles/{number}/extract", status_code=201)
     async def extract(
-        _: Runner, run: str, number: Annotated[int, PathPart(ge=1, lt=2**63)], asked: Extraction
+        caller: Runner, run: str, number: Annotated[int, PathPart(ge=1, lt=2**63)], asked: Extraction
     ) -> RunSummary:
+        asked.user = caller.user(asked.user)
         admitted = extraction(records, run, number, asked, embedded=intake.embedded)
         return records.summary(str(coordinator.submit(admitted)))
 
@@ -41,21 +49,35 @@ def router(services: Services) -> APIRouter:
 
     @routes.get("/runs/{run}/result")
     async def result(_: Reader, run: str) -> Response:
-        return Response(
-            await aside(lambda db: Records(db).result(run).model_dump_json()), media_type="application/json"
-        )
+        return await aside(lambda db: _spooled(Records(db).result_json(run), intake.home))
 
     @routes.get("/runs/{run}/failures")
     async def failures(_: Reader, run: str, after: Annotated[int, Query(ge=0, lt=2**63)] = 0) -> list[FailureNotice]:
         return records.failures_after(run, after)
 
-    @routes.get("/runs/{run}/logs")
-    async def logs(_: Reader, run: str, test: str | None = None) -> list[LogEntry]:
-        return await aside(lambda db: Records(db).logs(run, test))
+    @routes.get("/runs/{run}/logs", response_model=list[LogEntry])
+    async def logs(_: Reader, run: str, test: str | None = None) -> Response:
+        return await aside(lambda db: _spooled(json_list(Records(db).each_log(run, test)), intake.home))
 
     @routes.post("/runs/{run}/cancel")
-    async def cancel(_: Runner, run: str) -> RunSummary:
+    async def cancel(caller: Runner, run: str) -> RunSummary:
+        caller.require_owner(records.summary(run).user, f"Run {run}")
         coordinator.wake()
         return records.request_cancel(run)
 
     return routes
+
+
+def _spooled(pieces: Iterable[str], folder: Path) -> Response:
+    """A large answer waits on disk, so that neither it nor a slow reader takes the head's memory or a transaction."""
+    file = tempfile.SpooledTemporaryFile(16 * _PIECE, dir=str(folder))  # noqa: SIM115
+    for piece in pieces:
+        file.write(piece.encode())
+    headers = {"Content-Length": str(file.tell())}
+
+    def read() -> Iterator[bytes]:
+        with file:
+            file.seek(0)
+            yield from iter(lambda: file.read(_PIECE), b"")
+
+    return StreamingResponse(read(), headers=headers, media_type="application/json")

@@ -1,0 +1,135 @@
+"""The sentences that say what is new, where it shows and what changed. Every format uses the same."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crosswarp.reports.digest import Fault, plural
+from crosswarp_jobs.results import STATUSES, Change, FaultResult, Milestone, RunResult, TestResult
+
+_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Aside:
+    """A list that follows the faults."""
+
+    title: str
+    items: list[tuple[str, str]]
+    """Each with its lane."""
+
+
+def headline(faults: Sequence[Fault]) -> str:
+    """Such as "3 faults: 1 new (only on a770), 2 known." """
+    counts = Counter(fault.facts.status for fault in faults)
+    places = {_briefly(fault.facts) for fault in faults if fault.facts.status == "new"}
+    where = f" ({place})" if len(places) == 1 and (place := places.pop()) else ""
+    parts = [f"{counts[each]:,} {each}{where * (each == 'new')}" for each in STATUSES if counts[each]]
+    return f"{plural(len(faults), 'fault')}{': ' * bool(parts)}{', '.join(parts)}."
+
+
+def to_reproduce(faults: Sequence[Fault]) -> str | None:
+    """The command for the first fault that counts against the run."""
+    counting = (each.facts for each in faults if any(test.failure and not test.excused for test in each.tests))
+    return next((facts.command for facts in counting if facts.command), None)
+
+
+def caveats(result: RunResult, faults: Sequence[Fault]) -> list[str]:
+    """What a reader of the verdict has to know too."""
+    excused = [test for test in result.tests if test.excused]
+    expected = sum(map(is_expected, excused))
+    lines = []
+    if passed_over := len(excused) - expected:
+        lines.append(f"Passed over {plural(passed_over, 'failure')} that the base branch has too (fail_on: new).")
+    if expected:
+        lines.append(f"Passed over {plural(expected, 'expected failure')}.")
+    if retried := sum(test.status == "flaky" and not test.failure for test in result.tests):
+        lines.append(f"{plural(retried, 'flaky test')} passed only on a retry.")
+    return lines + _comparison(result, faults)
+
+
+def is_expected(test: TestResult) -> bool:
+    return bool(test.excused and test.expected and test.failure and test.expected.kind == test.failure.kind)
+
+
+def _comparison(result: RunResult, faults: Sequence[Fault]) -> list[str]:
+    if not (faults or result.vanished or any(lane.statuses for lane in result.lanes)):
+        return []
+    bases = {
+        (lane.compared_with.run, lane.base_branch): lane.compared_with for lane in result.lanes if lane.compared_with
+    }
+    names = [_run(base) + (f" on {branch}" if branch else "") for (_, branch), base in bases.items()]
+    lines = [f"Compared with {_some(names)}."] if names else []
+    if alone := [lane for lane in result.lanes if lane.statuses.get("new") and not lane.compared_with]:
+        branch = f" on {alone[0].base_branch}" if alone[0].base_branch else ""
+        which = f" of {_some([lane.id for lane in alone])}" if names else ""
+        lines.append(f"There is no earlier run{which}{branch} to compare with, so failures count as new.")
+    return lines
+
+
+def counted(fault: Fault) -> str:
+    statuses = fault.facts.statuses
+    mix = ", ".join(f"{statuses[each]:,} {each}" for each in STATUSES if each in statuses)
+    return plural(len(fault.tests), fault.noun) + (f" ({mix})" if len(statuses) > 1 else "")
+
+
+def explanations(fault: Fault) -> list[str]:
+    facts, retried = fault.facts, [test for test in fault.tests if not test.failure]
+    lines = [_spread(facts)]
+    if facts.status == "known" and facts.since:
+        lines.append(f"Failing since {_run(facts.since)}.")
+    if facts.status == "flaky":
+        lines.append("Passed on a retry." if retried else "It has come and gone before, with nothing changed.")
+    if facts.last_good and facts.since:
+        between = f"since {_run(facts.last_good)}" if facts.status == "new" else f"after {_run(facts.last_good)}"
+        changed = "; ".join(map(_change, facts.changes)) or "nothing in the source or the recorded versions"
+        lines.append(f"Changed {between}, the last good one: {changed}.")
+    if other := next(
+        (test.expected for test in fault.tests if test.expected and test.expected.kind != facts.kind), None
+    ):
+        lines.append(f"It was expected to fail as {other.kind}.")
+    elif any(map(is_expected, fault.tests)):
+        lines.append("The expectations file names it.")
+    return list(filter(None, lines))
+
+
+def asides(result: RunResult) -> list[Aside]:
+    fixed = [test for test in result.tests if test.status == "fixed"]
+    found = [
+        ("Fixed", [(test.id, test.lane) for test in fixed if not test.expected]),
+        ("Unexpected passes", [(test.id, test.lane) for test in fixed if test.expected]),
+        ("Vanished", [(test.id, test.lane) for test in result.vanished]),
+        ("Stale entries", [(entry, lane.id) for lane in result.lanes for entry in lane.stale_entries]),
+    ]
+    return [Aside(f"{title} ({len(items):,})", items) for title, items in found if items]
+
+
+def _briefly(facts: FaultResult) -> str:
+    if facts.scope in (None, "everywhere"):
+        return facts.scope or ""
+    return f"only on {f'{facts.scope} ' * (facts.scope in ('card', 'variant'))}{_some(facts.only_on)}"
+
+
+def _spread(facts: FaultResult) -> str:
+    if facts.scope is None:
+        return ""
+    if facts.scope == "everywhere":
+        return "Fails everywhere that it ran: suspect the code."
+    suspect = {"vendor": ": suspect its back end", "card": ": suspect the hardware"}.get(facts.scope, "")
+    return f"O{_briefly(facts)[1:]}, not on {_some(facts.passes_on)}{suspect}."
+
+
+def _change(change: Change) -> str:
+    if change.what == "files":
+        return "uncommitted files"
+    width = 10 if change.what == "commit" else None
+    return f"{change.what} {(change.before or 'none')[:width]} → {(change.after or 'none')[:width]}"
+
+
+def _run(milestone: Milestone) -> str:
+    commit = f" (commit {milestone.commit[:10]}{' with changes' * milestone.dirty})" if milestone.commit else ""
+    return f"run {milestone.run}{commit}"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if names[_NAMED:] else "")

@@ -1,0 +1,77 @@
+"""A lane's tests as results, each with its attempts and its standing."""
+
+import functools
+import itertools
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from crosswarp.store.history import milestone
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.results import BAD, Attempt, Expected, Failure, TestResult, with_output
+
+_ROWS = """
+SELECT tests.position, name, attempts.id AS attempt, attempts.id = decided_by AS decides, card, worker, declared,
+    coalesce(outcome, 'not_run') AS outcome, seconds, compile_seconds, autotune_seconds, signal, report,
+    iif(kind IS NULL, '', output) AS output, kind, signature, message, status, excused, expected, since, last_good
+FROM tests
+LEFT JOIN attempts ON (attempts.lane, attempts.position) = (tests.lane, tests.position)
+LEFT JOIN leases ON leases.id = lease
+LEFT JOIN failures ON failures.attempt = attempts.id
+LEFT JOIN standings ON (standings.lane, standings.position) = (tests.lane, tests.position)
+WHERE tests.lane = ? ORDER BY tests.position, attempts.id
+"""
+
+
+def tests_of(db: sqlite3.Connection, lane: int, spec: LaneSpec) -> Iterator[TestResult]:
+    name = spec.id
+    for _, rows in itertools.groupby(db.execute(_ROWS, (lane,)), lambda row: row[0]):
+        yield _test(list(rows), name, spec.gpu_type)
+
+
+def _test(rows: Sequence[sqlite3.Row], lane: str, gpu_type: str) -> TestResult:
+    first, last = rows[0], next((row for row in rows if row["decides"]), None)
+    attempts = [_attempt(row) for row in rows if row["attempt"]]
+    failure = _failure(last) if last else None
+    # Known before the lane ends and has its standings.
+    flaky = last and last["outcome"] not in BAD and any(attempt.outcome in BAD for attempt in attempts)
+    return TestResult(
+        id=first["name"],
+        lane=lane,
+        gpu_type=gpu_type,
+        seconds=last["seconds"] if last else 0,
+        compile_seconds=last["compile_seconds"] if last else 0,
+        autotune_seconds=last["autotune_seconds"] if last else 0,
+        outcome=last["outcome"] if last else "not_run",
+        status="flaky" if flaky else first["status"],
+        declared=any(attempt.declared for attempt in attempts),
+        reason=last["report"] or None if last and not failure else None,
+        failure=failure,
+        attempts=attempts,
+        excused=bool(first["excused"]),
+        expected=_expected(first["expected"]),
+        since=milestone(first["since"]),
+        last_good=milestone(first["last_good"]),
+    )
+
+
+def _attempt(row: sqlite3.Row) -> Attempt:
+    return Attempt(
+        card=row["card"],
+        worker=row["worker"],
+        declared=row["declared"],
+        outcome=row["outcome"],
+        seconds=row["seconds"],
+        failure=None if row["decides"] else _failure(row),
+    )
+
+
+def _failure(row: sqlite3.Row) -> Failure | None:
+    if not row["kind"] or row["outcome"] not in BAD:
+        return None
+    facts = {name: row[name] for name in ("kind", "signal", "signature", "message")}
+    return Failure(**facts, log=with_output(row["report"], row["output"]))
+
+
+@functools.lru_cache(1024)
+def _expected(text: str | None) -> Expected | None:
+    return Expected.model_validate_json(text) if text else None

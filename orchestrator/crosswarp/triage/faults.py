@@ -1,0 +1,184 @@
+"""A run's failures grouped into faults, each with where it shows and what changed before it. No I/O."""
+
+import math
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from crosswarp.triage.history import changes
+from crosswarp_jobs.results import (
+    BAD,
+    GOOD,
+    STATUSES,
+    Failure,
+    FaultResult,
+    LaneResult,
+    Milestone,
+    RunResult,
+    Scope,
+    Status,
+    TestResult,
+)
+
+_FEWEST_ON_A_CARD, _BY_CHANCE = 3, 0.01
+
+
+class _Sighting(NamedTuple):
+    """A failing test without its logs."""
+
+    id: str
+    lane: str
+    status: Status | None
+    excused: bool
+    since: Milestone | None
+    last_good: Milestone | None
+    link: str | None
+    cards: tuple[str, ...]
+
+
+@dataclass
+class _Lane:
+    result: LaneResult
+    passed: dict[str, str | None] = field(default_factory=dict)
+    """Each test that passed, with its card."""
+    tries: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """How many attempts each card made at each function."""
+
+
+class Faults:
+    """Takes tests one at a time, so that a head need not hold a run's."""
+
+    def __init__(self, run: str, lanes: Sequence[LaneResult]) -> None:
+        self._run = run
+        self._lanes = {lane.id: _Lane(lane) for lane in lanes}
+        self._groups: dict[tuple[str, str], tuple[Failure, list[_Sighting]]] = {}
+
+    def add(self, test: TestResult) -> None:
+        lane = self._lanes[test.lane]
+        if test.outcome in GOOD:
+            lane.passed[test.id] = test.attempts[-1].card if test.attempts else None
+        for attempt in test.attempts if len(lane.result.cards) > 1 else ():
+            if attempt.card and (attempt.outcome in GOOD or attempt.outcome in BAD):
+                lane.tries[_function(test.id)][attempt.card] += 1
+        if failure := test.fault:
+            if (key := (failure.kind, failure.signature)) not in self._groups:
+                self._groups[key] = failure.model_copy(update={"log": ""}), []
+            cards = tuple(each.card for each in test.attempts if each.card and each.outcome in BAD)
+            link = test.expected.link if test.expected else None
+            facts = (test.status, test.excused, test.since, test.last_good, link, cards)
+            self._groups[key][1].append(_Sighting(test.id, test.lane, *facts))
+
+    def found(self) -> list[FaultResult]:
+        """New ones first, then known, then flaky; among those, the commonest."""
+        faults = [self._fault(failure, seen) for failure, seen in self._groups.values()]
+        return sorted(faults, key=lambda fault: (_rank(fault.status), -fault.tests))
+
+    def _fault(self, failure: Failure, seen: Sequence[_Sighting]) -> FaultResult:
+        first = min(seen, key=lambda each: (_rank(each.status), int(each.since.run) if each.since else math.inf))
+        lane = self._lanes[first.lane].result
+        scope, only_on, passes_on = self._spread(seen)
+        return FaultResult(
+            **failure.model_dump(include={"kind", "signature", "signal", "message"}),
+            status=first.status,
+            statuses=Counter(each.status for each in seen if each.status),
+            tests=len(seen),
+            excused=sum(each.excused for each in seen),
+            lanes=list(dict.fromkeys(each.lane for each in seen)),
+            scope=scope,
+            only_on=only_on,
+            passes_on=passes_on,
+            since=first.since,
+            last_good=first.last_good,
+            changes=changes(first.last_good, first.since) if first.last_good and first.since else [],
+            links=list(dict.fromkeys(each.link for each in seen if each.link)),
+            example=first.id,
+            command=None if lane.kind == "compile" else self._command(first.id, lane),
+        )
+
+    def _command(self, test: str, lane: LaneResult) -> str:
+        words = ["crosswarp", "repro", self._run, test]
+        several = len({each.result.gpu_type for each in self._lanes.values()}) > 1
+        return shlex.join([*words, "--gpu", lane.gpu_type] if several else words)
+
+    def _spread(self, seen: Sequence[_Sighting]) -> tuple[Scope | None, list[str], list[str]]:
+        """Only a pass of the same test speaks for a lane. One that skipped it, or never had it, says nothing."""
+        failing = [self._lanes[name].result for name in dict.fromkeys(each.lane for each in seen)]
+        tests: dict[str | None, set[str]] = defaultdict(set)
+        for each in seen:
+            tests[self._lanes[each.lane].result.suite].add(each.id)
+        clear = [
+            lane.result
+            for lane in self._lanes.values()
+            if not any(lane.result is each for each in failing)
+            and any(name in lane.passed for name in tests.get(lane.result.suite, ()))
+        ]
+        if len(_types(failing)) == 1 and (card := self._one_card(seen)):
+            return "card", card[:1], card[1:]
+        if all(each.status == "flaky" for each in seen):
+            return None, [], []
+        return _among_lanes(failing, clear)
+
+    def _one_card(self, seen: Sequence[_Sighting]) -> list[str]:
+        """The card that had every failure, if that is beyond chance, and then the lane's others."""
+        cards = {card for each in seen for card in each.cards}
+        if len(cards) != 1:
+            return []
+        (card,) = cards
+        lanes = [self._lanes[name] for name in {each.lane for each in seen}]
+        functions = {_function(each.id) for each in seen}
+        tries = _total(lane.tries[name] for lane in lanes for name in functions if name in lane.tries)
+        if len(tries) < 2 < len(functions):
+            tries = _total(each for lane in lanes for each in lane.tries.values())
+        failures, here = sum(len(each.cards) for each in seen), tries[card]
+        # Neighbours fail together and are handed out together, so most of what the card ran has to have failed.
+        if len(seen) < _FEWEST_ON_A_CARD or not failures <= here <= failures * 1.25:
+            return []
+        chance = math.prod((here - each) / (tries.total() - each) for each in range(failures))
+        return [card, *sorted(tries.keys() - {card})] if chance < _BY_CHANCE else []
+
+
+def find_faults(result: RunResult) -> list[FaultResult]:
+    faults = Faults(result.run, result.lanes)
+    for test in result.tests:
+        faults.add(test)
+    return faults.found()
+
+
+def _among_lanes(
+    failing: Sequence[LaneResult], clear: Sequence[LaneResult]
+) -> tuple[Scope | None, list[str], list[str]]:
+    types, others = _types(failing), [name for name in _types(clear) if name not in _types(failing)]
+    variants = list(dict.fromkeys(lane.variant for lane in failing if lane.variant))
+    if not others and clear and variants and not any(lane.variant in variants for lane in clear):
+        return "variant", variants, [lane.id for lane in clear]
+    if not clear:
+        return ("everywhere", types, []) if len(types) > 1 else (None, [], [])
+    if not others or len(others) < len(_types(clear)):
+        return "some", [lane.id for lane in failing], [lane.id for lane in clear]
+    if len(types) == 1:
+        return "type", types, others
+    vendor = failing[0].vendor
+    if vendor and all(lane.vendor == vendor for lane in failing) and all(lane.vendor != vendor for lane in clear):
+        return "vendor", [vendor], others
+    return "some", types, others
+
+
+def _total(counters: Iterable[Counter[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for each in counters:
+        total.update(each)
+    return total
+
+
+def _types(lanes: Sequence[LaneResult]) -> list[str]:
+    return list(dict.fromkeys(lane.gpu_type for lane in lanes))
+
+
+def _function(test: str) -> str:
+    return test.partition("[")[0]
+
+
+def _rank(status: Status | None) -> int:
+    return STATUSES.index(status) if status else 0

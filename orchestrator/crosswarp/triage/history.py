@@ -1,0 +1,109 @@
+"""Which earlier lanes a lane is compared with, and what they make of a test. No I/O."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from crosswarp_jobs.grounds import Lineage
+from crosswarp_jobs.results import BAD, GOOD, Change, Milestone, Outcome, Status
+
+DEPTH = 20
+"""How many runs back a test's flakiness is remembered."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A finished lane, as history keeps it."""
+
+    lane: int
+    milestone: Milestone
+    source: str
+    user: str
+    tip_of: str | None
+    narrowed: bool
+    args: list[str] | None
+    """From the command line, as are `settings`."""
+    settings: list[str]
+    finished: bool
+    """It ran every test that it had, and nothing went wrong outside them."""
+
+
+class Sample(NamedTuple):
+    """One test in one lane."""
+
+    outcome: Outcome
+    fault: tuple[str, str] | None
+    """The kind and signature."""
+    status: Status | None = None
+    since: Milestone | None = None
+    last_good: Milestone | None = None
+
+
+class Standing(NamedTuple):
+    status: Status
+    since: Milestone | None = None
+    last_good: Milestone | None = None
+
+
+def line_of(
+    lane: Entry, earlier: Iterable[Entry], lineage: Lineage | None, *, any_source: bool, committed_only: bool
+) -> list[Entry]:
+    """The lanes that are this one's history, the nearest first. `earlier` have its job and its name."""
+    places = {commit: place for place, commit in enumerate(lineage.ancestors if lineage else [lane.milestone.commit])}
+    by_name = lineage.branch if lineage and lineage.shallow else None
+    line = [
+        each
+        for each in earlier
+        if (any_source or each.source == lane.source)
+        and _speaks_for(each, lane)
+        and (each.milestone.commit in places or (by_name and each.tip_of == by_name))
+    ]
+    committed = [each for each in line if not each.milestone.dirty]
+    if committed_only and committed:
+        line = committed
+    line.sort(key=lambda each: (0 if by_name else places[each.milestone.commit], -each.lane))
+    return line[:DEPTH]
+
+
+def _speaks_for(earlier: Entry, lane: Entry) -> bool:
+    """Uncommitted changes and a narrowed run speak only for more of the same."""
+    mine = lane.milestone.dirty and (earlier.source, earlier.user) == (lane.source, lane.user)
+    if earlier.milestone.dirty and not mine:
+        return False
+    alike = set(earlier.settings) <= set(lane.settings) and (earlier.args is None or lane.args is not None)
+    return not earlier.narrowed or (lane.narrowed and alike)
+
+
+def reach(lane: Entry, line: Sequence[Entry]) -> list[Entry]:
+    """The line as far as the first lane that has an answer for every test."""
+    whole = (index for index, each in enumerate(line) if each.finished and each.args in (None, lane.args))
+    return list(line[: next(whole, len(line)) + 1])
+
+
+def standing(now: Sample, here: Milestone, before: Sample | None, there: Milestone | None) -> Standing | None:
+    """`before` is the test's latest outcome on the base branch, which it had `there`."""
+    if now.outcome in GOOD:
+        return Standing("fixed") if before and before.outcome in BAD and before.status != "flaky" else None
+    if now.outcome not in BAD:
+        return None
+    if before is None:
+        return Standing("new", here)
+    if before.outcome in BAD and before.fault == now.fault:
+        return Standing("known", before.since or there, before.last_good)
+    return Standing("new", here, there if before.outcome in GOOD else before.last_good)
+
+
+def same_ground(one: Milestone, other: Milestone) -> bool:
+    return bool(one.commit or one.snapshot) and not changes(one, other)
+
+
+def changes(before: Milestone, after: Milestone) -> list[Change]:
+    found = []
+    if before.commit != after.commit:
+        found.append(Change(what="commit", before=before.commit, after=after.commit))
+    uncommitted = before.dirty or after.dirty or not (before.commit or after.commit)
+    if uncommitted and before.snapshot != after.snapshot:
+        found.append(Change(what="files", before=before.snapshot, after=after.snapshot))
+    # A worker that died early may not have said all of its versions.
+    shared = [name for name in after.versions if before.versions.get(name) not in (None, after.versions[name])]
+    return found + [Change(what=name, before=before.versions[name], after=after.versions[name]) for name in shared]

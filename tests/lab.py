@@ -1,0 +1,86 @@
+"""A head with no Ray: real git, intake and store, and lanes whose outcomes the test states."""
+
+import itertools
+import os
+from pathlib import Path
+
+from crosswarp.client import snapshot
+from crosswarp.client.submitting import compose
+from crosswarp.head.intake import Intake
+from crosswarp.head.ledger import Ledger
+from crosswarp.reports import markdown
+from crosswarp.store.database import connect
+from crosswarp.triage import grounds
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.events import Assign, Collected, Finished, Observed, Started, Wanted
+from crosswarp_jobs.farm import Registration
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.jobfile.planning import FarmTypes, plan
+
+AGENT = Registration(agent="a" * 8, node="b" * 8, name="x", host="x", cores=1, cards=[], versions={})
+FARM = FarmTypes(had=["cpu", "a770", "bmg", "rtx4090"])
+ATTEMPTS = {
+    "pass": ("passed", ""),
+    "skip": ("skipped", "no GPU"),
+    "wrong": ("failed", "E   AssertionError: Tensor-likes are not close!"),
+    "oom": ("failed", "E   torch.OutOfMemoryError: CUDA out of memory."),
+    "set-up": ("error", "E   RuntimeError: No XPU devices are available"),
+}
+
+
+class Lab:
+    def __init__(self, home: Path):
+        home.mkdir(exist_ok=True)
+        self.home, self.ledger = home, Ledger(connect(home))
+
+    def start(self, job, words=None, **flags):
+        submission = compose(job, words, **flags)
+        lanes = plan(load(submission), submission, FARM)
+        for source in {lane.preparation.source.path: lane.preparation.source for lane in lanes}.values():
+            if source.path:
+                submission.snapshots.append(found := snapshot.describe(source, submission.base))
+                found.digest = snapshot.pack(found, self.home / "archive", [])
+        submission.grounds = grounds.gather(submission, lanes)
+        admitted = Intake(self.home, os.environ, embedded=True).admit(submission, FARM)
+        self.ledger.journal.add_run(admitted.name, admitted.narrowed, "me", admitted.submission, admitted.lanes)
+        return self.ledger.load(self.ledger.state.unfinished_runs()[-1])
+
+    def play(self, lane, tests, versions=None, max_failures=0, events=()):
+        """`tests` gives each id its attempts, such as "wrong pass". One with none never starts."""
+        card, ids, numbers = Card(slot="0", gpu_type=lane.spec.gpu_type), list(tests), itertools.count(1)
+        lease = self.ledger.open_lease(lane, AGENT, f"x/{card.gpu_type}", card, 0)
+
+        def send(*batch):
+            return self.ledger.commit(lease, [(next(numbers), event) for event in batch])
+
+        send(Observed(versions=versions or {}), Collected(ids=ids, max_failures=max_failures), *events)
+        while positions := next(
+            each.positions for _, each in send(Wanted(slot=0, slots=1, busy=False)) if isinstance(each, Assign)
+        ):
+            send(*(event for position in positions for event in _attempts(position, tests[ids[position]].split())))
+        self.ledger.end_lease(lease, lost=False)
+
+    def run(self, job, tests, words=None, *, versions=None, max_failures=0, events=(), **flags):
+        run = self.start(job, words, **flags)
+        for lane in run.lanes:
+            self.play(lane, tests.get(lane.spec.id, tests), versions, max_failures, events)
+            self.ledger.end_lane(lane)
+        return Ran(self.ledger.records.result(str(run.id)))
+
+
+def _attempts(position, words):
+    for number, word in enumerate(words, 1):
+        outcome, report = ATTEMPTS[word]
+        yield Started(position=position, worker="w")
+        yield Finished(position=position, outcome=outcome, seconds=0, report=report, final=number == len(words))
+
+
+class Ran:
+    def __init__(self, result):
+        self.result, self.verdict, self.lane = result, result.verdict, result.lanes[0]
+        self.tests = {test.id: test for test in result.tests}
+        self.statuses = {test.id: test.status for test in result.tests if test.status}
+
+    @property
+    def summary(self):
+        return markdown.render(self.result)

@@ -1,0 +1,169 @@
+"""A failure is new, known or flaky by the job's runs on its base branch, and by no others."""
+
+import json
+
+import pytest
+
+from crosswarp_jobs.events import Problem
+from harness import commit, git, write
+from lab import Lab
+
+JOB = "name: ops\ngpus: cpu\npytest: tests\n"
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "home")
+
+
+@pytest.fixture
+def job(project):
+    return write(project, {"job.yaml": JOB}) / "job.yaml"
+
+
+def test_a_failure_is_new_then_known_since_its_commit_then_fixed(lab, project, job):
+    good = commit(project, {"a": "1"})
+    lab.run(job, {"t": "pass", "gone": "pass"}, versions={"triton": "3.5.0", "torch": "2.9"})
+    bad = commit(project, {"a": "2"})
+    first = lab.run(job, {"t": "wrong"}, versions={"triton": "3.6.0", "torch": "2.9"})
+    for number in range(2):
+        commit(project, {"a": f"3{number}"})
+        later = lab.run(job, {"t": "wrong"})
+
+    assert (first.statuses, [each.id for each in first.result.vanished]) == ({"t": "new"}, ["gone"])
+    assert (later.statuses, later.tests["t"].since.commit, later.result.vanished) == ({"t": "known"}, bad, [])
+    changed = [(each.what, each.before, each.after) for each in later.result.faults[0].changes]
+    assert changed == [("commit", good, bad), ("triton", "3.5.0", "3.6.0")]
+    assert f"Failing since run 2 (commit {bad[:10]})." in later.summary
+    assert "triton 3.5.0 → 3.6.0" in first.summary
+    assert json.loads("".join(lab.ledger.records.result_json("4"))) == later.result.model_dump(mode="json")
+    commit(project, {"a": "4"})
+    assert [lab.run(job, {"t": "pass"}).statuses for _ in range(2)] == [{"t": "fixed"}, {}]
+
+
+@pytest.mark.parametrize("source", ["path", "git"])
+def test_a_branch_is_compared_with_its_base_and_leaves_no_trace_there(lab, project, tmp_path, source):
+    job = write(tmp_path, {"job.yaml": f"{JOB}fail_on: new\nsource: {{{source}: {project}}}"}) / "job.yaml"
+    commit(project, {"a": "1"})
+    lab.run(job, {"old": "wrong", "t": "pass"})
+    git(project, "checkout", "-b", "pr")
+    commit(project, {"a": "2"})
+    flags = {"ref": "pr"} if source == "git" else {}
+    if flags:
+        git(project, "checkout", "main")
+
+    for base in (None, "main"):
+        again = lab.run(job, {"old": "wrong", "t": "wrong"}, base=base, **flags)
+        assert (again.verdict, again.statuses) == ("failed", {"old": "known", "t": "new"})
+    unrelated = lab.run(job, {"old": "wrong", "t": "pass"}, **flags)
+    assert (unrelated.verdict, unrelated.tests["old"].outcome, unrelated.statuses) == (
+        "passed",
+        "failed",
+        {"old": "known"},
+    )
+    assert "Passed over 1 failure that the base branch has too" in unrelated.summary
+    assert "on main" in unrelated.summary
+    assert lab.run(job, {"old": "oom", "t": "pass"}, **flags).statuses == {"old": "new"}
+    git(project, "checkout", "main")
+    assert lab.run(job, {"old": "wrong", "t": "wrong"}).statuses == {"old": "known", "t": "new"}
+
+
+def test_a_run_of_an_old_commit_does_not_replace_the_latest(lab, project, tmp_path):
+    job = write(tmp_path, {"job.yaml": f"{JOB}source: {{git: {project}, ref: main}}"}) / "job.yaml"
+    old = commit(project, {"a": "1"})
+    commit(project, {"a": "2"})
+    lab.run(job, {"t": "pass"})
+    lab.run(job, {"t": "wrong"}, ref=old)
+    commit(project, {"a": "3"})
+
+    assert lab.run(job, {"t": "wrong"}).lane.compared_with.run == "1"
+
+
+def test_shallow_clones_go_by_the_branchs_name(lab, project, tmp_path):
+    for night in ("1", "2"):
+        commit(project, {"job.yaml": JOB, "a": night})
+        git(tmp_path, "clone", "--depth=1", f"file://{project}", night)
+        ran = lab.run(tmp_path / night / "job.yaml", {"t": "wrong"})
+
+    assert ran.statuses == {"t": "known"}
+
+
+def test_uncommitted_changes_speak_only_for_more_of_them(lab, project, job):
+    commit(project, {"a": "1"})
+    lab.run(job, {"t": "pass"})
+    write(project, {"a": "2"})
+
+    assert [lab.run(job, {"t": "wrong"}).statuses["t"] for _ in range(2)] == ["new", "known"]
+    assert lab.run(job, {"t": "wrong"}, set=["fail_on=new"]).verdict == "failed"
+    git(project, "checkout", "a")
+    assert lab.run(job, {"t": "pass"}).statuses == {}
+
+
+@pytest.mark.parametrize("narrowing", [{"words": ["-k", "t"]}, {"gpus": ["cpu"]}, {"set": ["env.A=1"]}])
+def test_a_narrowed_run_never_stands_in_for_the_job(lab, job, narrowing):
+    lab.run(job, {"t": "pass", "u": "wrong"})
+    narrowed = [lab.run(job, {"t": "wrong"}, **narrowing) for _ in range(2)]
+    whole = lab.run(job, {"t": "wrong", "u": "wrong"})
+
+    assert [each.statuses["t"] for each in narrowed] == ["new", "known"]
+    assert bool(narrowed[0].result.vanished) == ("gpus" in narrowing)
+    assert whole.statuses == {"t": "new", "u": "known"}
+
+
+def test_runs_with_no_job_file_have_a_history_for_each_folder(lab, tmp_path, monkeypatch):
+    statuses = []
+    for folder, args in (("a", "tests"), ("a", "tests/one.py"), ("b", "tests")):
+        monkeypatch.chdir(write(tmp_path / folder / "src", {"x": ""}))
+        statuses.append(lab.run(None, {"t": "wrong"}, ["pytest", args], gpus=["cpu"]).statuses["t"])
+
+    assert statuses == ["new", "known", "new"]
+
+
+def test_a_job_can_use_anothers_history(lab, project, job):
+    write(project, {"pr.yaml": "gpus: cpu\npytest: tests/few\nhistory: ops\nfail_on: new"})
+    lab.run(job, {"t": "wrong", "u": "pass"})
+    ran = lab.run(project / "pr.yaml", {"t": "wrong"})
+
+    assert (ran.verdict, ran.result.vanished) == ("passed", [])
+
+
+def test_a_run_that_stopped_short_leaves_earlier_answers_standing(lab, job):
+    lab.run(job, {"first": "wrong", "t": "wrong", "skipped": "wrong"})
+    lab.run(job, {"skipped": "skip", "first": "wrong", "t": ""}, max_failures=1)
+
+    assert lab.run(job, {"t": "wrong", "skipped": "wrong"}).statuses == {"t": "known", "skipped": "new"}
+
+
+def test_what_came_and_went_with_nothing_changed_is_flaky(lab, project, job):
+    commit(project, {"a": "1"})
+    first = lab.run(job, {"retried": "wrong pass", "flipped": "wrong", "mended": "wrong", "other": "wrong pass"})
+    lab.run(job, {"retried": "pass", "flipped": "pass", "mended": "wrong", "other": "pass"})
+    commit(project, {"a": "2"})
+    lab.run(job, dict.fromkeys(first.tests, "pass"))
+    last = lab.run(job, {"retried": "wrong wrong", "flipped": "wrong", "mended": "wrong", "other": "oom"})
+
+    assert (first.tests["retried"].outcome, first.statuses["retried"]) == ("passed", "flaky")
+    assert last.statuses == {"retried": "flaky", "flipped": "flaky", "mended": "new", "other": "new"}
+
+
+@pytest.mark.parametrize(
+    ("tests", "more"),
+    [
+        ({}, {}),
+        ({"t": "skip"}, {}),
+        ({"t": "set-up", "u": "set-up", "v": "skip"}, {}),
+        ({"p": "pass", "t": "wrong", "u": ""}, {"max_failures": 1}),
+        ({"p": "pass", "t": "wrong"}, {"events": [Problem(message="Collection error in x.py")]}),
+    ],
+)
+def test_fail_on_new_never_passes_a_lane_that_proved_nothing(lab, project, job, tests, more):
+    write(project, {"job.yaml": f"{JOB}fail_on: new"})
+
+    assert [lab.run(job, tests, **more).verdict for _ in range(2)] == ["failed", "failed"]
+
+
+def test_fail_on_flaky(lab, job):
+    assert [lab.run(job, {"t": "wrong pass"}, set=each).verdict for each in ([], ["fail_on=flaky"])] == [
+        "passed",
+        "failed",
+    ]
