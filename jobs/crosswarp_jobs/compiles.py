@@ -50,6 +50,10 @@ class Compile(BaseModel):
     """Only those that were asked for, not the defaults of the target."""
     signature: dict[str, Value] = {}
     cache_hit: bool = False
+    ahead: bool = False
+    """A builder compiled it, beside other work. The times are the builder's."""
+    from_farm: bool = False
+    """The cache hit came from the farm."""
     cpu_seconds: Seconds | None = None
     stages: dict[str, Seconds] = {}
     cpu_stages: dict[str, Seconds] = {}
@@ -78,6 +82,28 @@ class Compile(BaseModel):
             identity = json.dumps([self.kernel, self.signature, self.constants, self.options], sort_keys=True)
             self.key = hashlib.sha256(identity.encode()).hexdigest()[:16]
         return self
+
+
+class Needs(BaseModel):
+    """What one test had Triton compile or look up, in the form in which it can be compiled ahead next time."""
+
+    compiles: list[dict[str, Any]] = []
+    programs: dict[str, dict[str, Any]] = {}
+    """By kernel. A worker gives each only once."""
+    missed: list[str] = []
+    """The kernels that were not all in the cache."""
+
+    def add(self, need: dict[str, Any], *, cached: bool) -> None:
+        kernel = need["call"]["kernel"]
+        self.compiles.append(need)
+        if not cached and kernel not in self.missed:
+            self.missed.append(kernel)
+
+    def after(self, earlier: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The test's needs from now on. With its choice in the cache, an autotuner shows only the winner."""
+        cached = {need["call"]["kernel"] for need in self.compiles}.difference(self.missed)
+        needs = [*(need for need in earlier if need["call"]["kernel"] in cached), *self.compiles]
+        return list({json.dumps(need["call"], sort_keys=True): need for need in needs}.values())[-MAX_SWEEP:]
 
 
 _ARGUMENT_TYPE = re.compile(r"constexpr|\*?k?(i1|u1|[iu](8|16|32|64)|bf16|fp(16|32|64)|fp8e\w+)(:16)?")

@@ -31,10 +31,13 @@ _SWITCHED_OFF = (
 
 def recording_env(compile_log: Path, env: Mapping[str, str]) -> dict[str, str]:
     """What to lay over `env`, last of all, so that every Python process under it records."""
+    return {**booting_env(env), log.LOG_VARIABLE: str(compile_log.absolute())}
+
+
+def booting_env(env: Mapping[str, str]) -> dict[str, str]:
     # Inductor gives its compile processes the second of these in place of the first, if it is set.
     paths = ["PYTHONPATH", *({"TORCH_CUSTOM_PYTHONPATH"} & env.keys())]
-    booted = {name: os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get(name)])) for name in paths}
-    return {**booted, log.LOG_VARIABLE: str(compile_log.absolute())}
+    return {name: os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get(name)])) for name in paths}
 
 
 def cold_cache_env(folder: Path) -> dict[str, str]:

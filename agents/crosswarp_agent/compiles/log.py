@@ -11,7 +11,7 @@ import psutil
 from pydantic import BaseModel, Field
 
 from crosswarp_agent.compiles.coverage import Coverage
-from crosswarp_jobs.compiles import Compile
+from crosswarp_jobs.compiles import Compile, Needs
 
 Recipe = dict[str, Any]
 _Stamp = Annotated[float, Field(ge=0, le=1e12)]
@@ -35,6 +35,11 @@ class _Event(BaseModel):
     recipe: Recipe = {}
     reason: str = ""
     triton: str = ""
+    futile: bool = False
+    kernel: str = ""
+    blueprint: dict[str, Any] = {}
+    need: dict[str, Any] = {}
+    cached: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class Clocks:
     """Hashing the compiler and building launchers included."""
     autotuning: float
     """Without the compiling that it causes."""
+    futile: float = 0
+    """The part of `compiling` that went on waiting for builders that then failed."""
 
 
 @dataclass(eq=False)
@@ -129,6 +136,8 @@ class CompileLog:
         self._programs: dict[str, str] = {}
         self._recipes: dict[str, Recipe | None] = {}
         self._notices: dict[str, bool] = {}
+        self._needs = Needs()
+        self._futile = Coverage()
         self._compiling = Coverage()
         self._compiling_or_autotuning = Coverage()
 
@@ -146,6 +155,11 @@ class CompileLog:
         new = {digest: recipe for digest, recipe in self._recipes.items() if recipe}
         self._recipes.update(dict.fromkeys(new))
         return new
+
+    def take_needs(self) -> Needs:
+        self._read()
+        needs, self._needs = self._needs, Needs()
+        return needs
 
     def take_notices(self) -> list[str]:
         """New reasons why timings are missing."""
@@ -166,7 +180,8 @@ class CompileLog:
         since = min((span.start for span in living if _is_compiling(span)), default=now)
         compiling = self._compiling.length_with(since, now)
         since = min((span.start for span in living), default=now)
-        return Clocks(compiling, max(0, self._compiling_or_autotuning.length_with(since, now) - compiling))
+        autotuning = max(0, self._compiling_or_autotuning.length_with(since, now) - compiling)
+        return Clocks(compiling, autotuning, self._futile.length)
 
     def close(self, outcome: Literal["crashed", "timeout"], error: str | None = None) -> list[InFlight]:
         """End all that is unfinished, in dead processes too, and say what it was. Call it before `take_compiles`."""
@@ -218,6 +233,8 @@ class CompileLog:
                 span.stage, span.stage_start, span.stage_cpu = event.stage, event.t, event.cpu
                 span.last_alive = max(span.last_alive, event.t)
             case "ended" if event.id in self._spans:
+                if event.futile:
+                    self._futile.add(self._spans[event.id].start, event.t)
                 self._end(self._spans.pop(event.id), event.t, event.cpu, event.facts, event.hash)
             case "loaded" if entry := self._entry_for(event):
                 entry.update(event.facts)
@@ -226,6 +243,10 @@ class CompileLog:
             case "recipe":
                 program = self._programs[event.recipe["program"]]
                 self._recipes.setdefault(event.digest, {**event.recipe, "program": program})
+            case "blueprint":
+                self._needs.programs[event.kernel] = event.blueprint
+            case "needed":
+                self._needs.add(event.need, cached=event.cached)
             case "missing":
                 self._notices.setdefault(event.reason, False)
             case "hooked":
@@ -265,7 +286,7 @@ class CompileLog:
             self.overheads[span.activity] += max(0, now - span.start)
         failed = facts.get("outcome", "passed") != "passed"
         entry = span.entry
-        if entry is None or (span.activity == "prepare" and not failed):
+        if entry is None or (span.activity in ("prepare", "waiting") and not failed):
             return
         span.end_stage(now, cpu)
         entry.update({**facts, "failed_stage": span.stage} if failed else facts)

@@ -6,7 +6,7 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from crosswarp_agent.compiles.environment import recording_env
+from crosswarp_agent.compiles.environment import booting_env, recording_env
 from crosswarp_agent.compiles.log import CompileLog, InFlight
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.processes.commands import Exit, Limit
@@ -40,8 +40,11 @@ class Meter:
         self._context = context
         self._log = CompileLog(context.scratch / f"{uuid.uuid4().hex}.log")
         self._startup = 0.0
-        recording = recording_env(self._log.path, context.env) if context.lane.record_compiles else {}
-        self.env = context.env | recording
+        self.env = dict(context.env)
+        if context.lane.record_compiles:
+            self.env |= recording_env(self._log.path, context.env)
+        elif context.lane.autotune == "quick":
+            self.env |= booting_env(context.env)
 
     def start(self, limit: str, *, many_tests: bool = False) -> None:
         """Where one process runs `many_tests`, timeout.compile is for each compile, and otherwise for their sum."""
@@ -50,9 +53,11 @@ class Meter:
         self._before = self._log.clocks()
 
     def overrun(self) -> Limit | None:
-        compiling = self._log.clocks().compiling - self._before.compiling
+        clocks = self._log.clocks()
+        compiling = clocks.compiling - self._before.compiling
         if dataclasses.replace(self._limit, since=self._limit.since + compiling).passed():
             return self._limit
+        compiling -= clocks.futile - self._before.futile
         if self._many_tests:
             compiling = max((time.monotonic() - each.since for each in self._log.in_flight()), default=0)
         return self._compile_limit if compiling > self._compile_limit.seconds else None
@@ -68,8 +73,9 @@ class Meter:
         compiles = [each for each in self._log.take_compiles() if each.error != _ABANDONED]
         startup, link = sum(self._log.overheads.values()), self._context.link
         if compiles or startup > self._startup:
-            recipes = self._log.take_recipes()
-            link.emit(Compiled(position=position, compiles=compiles, recipes=recipes, startup=startup - self._startup))
+            recipes, needs = self._log.take_recipes(), self._log.take_needs().model_dump(exclude_defaults=True)
+            spent = startup - self._startup
+            link.emit(Compiled(position=position, compiles=compiles, recipes=recipes, startup=spent, needs=needs))
             self._startup = startup
         for notice in self._log.take_notices():
             link.emit(Noted(message=f"{TIMINGS_MISSING}: {notice}"))

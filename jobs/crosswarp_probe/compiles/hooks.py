@@ -9,8 +9,9 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
+from crosswarp_probe import last_kernel
 from crosswarp_probe.compiles import binaries, loading, log, recipes
 
 _STAGE_NAMES = {
@@ -26,6 +27,26 @@ _STAGE_NAMES = {
 _MOST_WAITING = 10_000
 _NEVER_LOADED = "The kernel was not loaded here, so Intel's native build, which happens on loading, was not timed."
 
+Describe = Callable[[], dict[str, Any]]
+
+
+class Request(NamedTuple):
+    """One call of Triton's compiler."""
+
+    source: Any
+    target: Any
+    asked: dict[str, Any]
+    call: Callable[[], Any]
+    """Makes it, unobserved."""
+
+
+class Supplier(Protocol):
+    """Has other ways to come by a kernel than compiling it here."""
+
+    def compile(self, request: Request, description: Describe) -> Any: ...
+
+    def known_hash(self) -> str | None: ...
+
 
 class _Recording:
     def __init__(self, span: log.Span) -> None:
@@ -40,6 +61,8 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+supplier: Supplier | None = None
+hash_compiler: Callable[[], object] = str
 # The JIT hands compile() a back end's whole set of options. This maps that set, by identity, to what was asked for.
 _asked: dict[int, tuple[object, dict[str, Any]]] = {}
 
@@ -69,11 +92,11 @@ def install() -> None:
         log.write_once("hooked", version, triton=version)
         if hasattr(compiler.compile, "crosswarp"):
             return
-        hashing = _hook_hashing()
+        _hook_hashing()
         for backend in compiler.backends.values():
             backend.compiler.parse_options = _parse_options(backend.compiler.parse_options)
             backend.compiler.add_stages = _add_stages(backend.compiler.add_stages)
-        _replace(compiler.compile, _compile(compiler.compile, hashing))
+        _replace(compiler.compile, _compile(compiler.compile))
         with log.harmless("hook Triton's loader"):
             compiler.CompiledKernel._init_handles = loading.wrap(compiler.CompiledKernel._init_handles)
         with log.harmless("hook Triton's autotuner"):
@@ -118,14 +141,18 @@ def _timed(activity: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return timed
 
 
-def _hook_hashing() -> Callable[[], object]:
+def _hook_hashing() -> None:
+    global hash_compiler
     for home in ("triton.runtime.cache", "triton.compiler.compiler"):
         original: Any = getattr(sys.modules.get(home), "triton_key", None)
         if hasattr(original, "__wrapped__"):
-            hashing = functools.lru_cache(_timed("hashing", original.__wrapped__))
-            _replace(original, hashing)
-            return hashing
-    return str
+            hash_compiler = functools.lru_cache(_timed("hashing", _unless_known(original.__wrapped__)))
+            _replace(original, hash_compiler)
+            return
+
+
+def _unless_known(hashing: Callable[[], str]) -> Callable[[], str]:
+    return functools.wraps(hashing)(lambda: (supplier and supplier.known_hash()) or hashing())
 
 
 def _parse_options(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -172,42 +199,61 @@ def _run_stage(span: log.Span, name: str, step: Callable[..., Any], *args: Any, 
     return step(*args, **kwargs)
 
 
-def _compile(original: Callable[..., Any], hashing: Callable[[], object]) -> Callable[..., Any]:
+def _compile(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def compile(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        recording = None
+        call = functools.partial(original, *args, **kwargs)
+        request = None
         with log.harmless("describe a compile"):
-            hashing()
-            recording = _Recording(log.Span("compile", compile=_describe(*args, **kwargs)))
-        outer, _thread.recording = _thread.recording, recording
-        try:
-            kernel = original(*args, **kwargs)
-        except BaseException as error:
-            if recording:
-                recording.span.fail(error)
-            raise
-        finally:
-            _thread.recording = outer
-        if recording:
-            _finish(recording, kernel)
-        return kernel
+            hash_compiler()
+            request = _request(call, *args, **kwargs)
+        if request is None:
+            return call()
+        description = functools.cache(functools.partial(_describe, request))
+        if supplier is None:
+            return observe(call, description, {})[0]
+        return supplier.compile(request, description)
 
     vars(compile)["crosswarp"] = True
     return compile
 
 
-def _describe(src: Any, target: Any = None, options: Any = None, *_: Any, **__: Any) -> dict[str, Any]:
-    import triton
-
+def _request(
+    call: Callable[[], Any], /, src: Any, target: Any = None, options: Any = None, *_: Any, **__: Any
+) -> Request:
     asked = _asked.pop(id(options), (None, options or {}))[1]
-    target = target or triton.runtime.driver.active.get_current_target()
-    description = _thread.description or recipes.describe(src, asked, target.backend)
-    return {**description, "versions": {"triton": triton.__version__}}
+    return Request(src, target or sys.modules["triton"].runtime.driver.active.get_current_target(), asked, call)
 
 
-def _finish(recording: _Recording, kernel: Any) -> None:
-    facts: dict[str, Any] = {"cache_hit": recording.cache_hit}
+def _describe(request: Request) -> dict[str, Any]:
+    description = _thread.description or recipes.describe(request.source, request.asked, request.target.backend)
+    return {**description, "versions": {"triton": sys.modules["triton"].__version__}}
+
+
+def observe(call: Callable[[], Any], description: Describe, if_cached: dict[str, Any]) -> tuple[Any, bool]:
+    """Compile, and log it. Gives the kernel, and whether it came from the cache, where `if_cached` is logged too."""
+    __tracebackhide__ = True
+    recording = None
+    with log.harmless("describe a compile"):
+        recording = _Recording(log.Span("compile", compile=description()))
+    outer, _thread.recording = _thread.recording, recording
+    try:
+        kernel = call()
+    except BaseException as error:
+        if recording:
+            recording.span.fail(error)
+        raise
+    finally:
+        _thread.recording = outer
+    if recording:
+        _finish(recording, kernel, if_cached if recording.cache_hit else {})
+    return kernel, recording is None or recording.cache_hit
+
+
+def _finish(recording: _Recording, kernel: Any, known: dict[str, Any]) -> None:
+    last_kernel.compiled(kernel)
+    facts: dict[str, Any] = {"cache_hit": recording.cache_hit, **known}
     with log.harmless("read a compiled kernel"):
         facts.update(binaries.kernel_facts(kernel))
         target = kernel.metadata.target

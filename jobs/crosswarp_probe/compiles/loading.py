@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from crosswarp_probe import last_kernel
 from crosswarp_probe.compiles import binaries, log
 
 
@@ -21,7 +22,8 @@ _thread = _Thread()
 def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def _init_handles(kernel: Any) -> Any:
-        # Every launch comes through here. This is the original's own first line, so it costs what it did.
+        # Every launch comes through here, so these two lines are all that it may cost.
+        last_kernel.launching(kernel)
         if kernel.module is not None:
             return None
         return _load(original, kernel)

@@ -7,13 +7,14 @@ import json
 import os
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 LOG_VARIABLE = "CROSSWARP_COMPILE_LOG"
 _LONGEST_ERROR = 8000
 
 _fallback: str | None = None
+_listener: Callable[[str, dict[str, Any]], None] | None = None
 _written: set[tuple[str | None, str, str]] = set()
 
 
@@ -23,16 +24,24 @@ def fall_back_to(path: str | None) -> None:
     _fallback = path
 
 
+def listen(listener: Callable[[str, dict[str, Any]], None]) -> None:
+    """Have events go to a function instead. A builder's work is logged by the worker that takes it."""
+    global _listener
+    _listener = listener
+
+
 def _path() -> str | None:
     return os.environ.get(LOG_VARIABLE) or _fallback
 
 
 def write(event: str, **fields: Any) -> None:
-    path = _path()
-    if not path:
-        return
     # The clock behind time.monotonic, which suites replace.
     now = time.clock_gettime(time.CLOCK_MONOTONIC)
+    if _listener:
+        _listener(event, {"t": now, **fields})
+    path = _path()
+    if _listener or not path:
+        return
     # Opened each time, since a test may close or reuse any descriptor. A full disk must not fail the test.
     with contextlib.suppress(Exception):
         line = json.dumps({"event": event, "t": now, "pid": os.getpid(), **fields}, default=str) + "\n"
@@ -81,7 +90,9 @@ def _cpu_seconds() -> float:
 
 
 class Span:
-    """A stretch of work: `compile`, `native` (built apart from its compile), `autotune`, `hashing` or `launcher`."""
+    """A stretch of work: `compile`, `native` (built apart from its compile), `waiting` (for a builder), `autotune`,
+    `hashing` or `launcher`.
+    """
 
     def __init__(self, activity: str, **fields: Any) -> None:
         self._id = os.urandom(8).hex()

@@ -36,9 +36,13 @@ def find_ocloc(device: str) -> tuple[str, str]:
     path = os.path.abspath(path)
     answer = _ask(path, "query", "OCL_DRIVER_VERSION") or ""
     version = next(iter(re.findall(r"\d+(?:\.\d+)+", answer)), "of unknown version")
-    if _ask(path, "ids", device) is None:
+    if not knows(path, device):
         raise NoOclocError(f"Stopped at SPIR-V: ocloc {version} does not know {device}. {_ADVICE}")
     return path, version
+
+
+def knows(ocloc: str, device: str) -> bool:
+    return _ask(ocloc, "ids", device) is not None
 
 
 @functools.cache

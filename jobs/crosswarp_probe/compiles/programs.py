@@ -37,12 +37,12 @@ def is_jit(value: object) -> bool:
     return any(base.__name__ in ("JITFunction", "JITCallable") for base in type(value).__mro__)
 
 
-def _is_importable(module_name: object) -> bool:
+def is_importable(module_name: object) -> bool:
     return isinstance(module_name, str) and module_name.partition(".")[0] in _ALWAYS_THERE
 
 
 def _is_project_module(value: object) -> bool:
-    return isinstance(value, ModuleType) and not _is_importable(value.__name__)
+    return isinstance(value, ModuleType) and not is_importable(value.__name__)
 
 
 class Program:
@@ -125,11 +125,11 @@ class Program:
 
     def _import(self, name: str, value: Any) -> str | None:
         if isinstance(value, ModuleType):
-            return f"import {value.__name__} as {name}" if _is_importable(value.__name__) else None
+            return f"import {value.__name__} as {name}" if is_importable(value.__name__) else None
         # The public home first: the private ones move between versions.
         original = value.__name__
         for home in ("triton.language", "triton", getattr(value, "__module__", "")):
-            if _is_importable(home) and getattr(sys.modules.get(home), original, None) is value:
+            if is_importable(home) and getattr(sys.modules.get(home), original, None) is value:
                 return f"from {home} import {original} as {name}"
         return None
 

@@ -38,6 +38,10 @@ def chosen_options(options: dict[str, Any]) -> dict[str, Any]:
     if "backend_name" in options:
         # A back end's whole set, in which choices can no longer be told from defaults.
         options = {name: options.get(name) for name in _COMMON_OPTIONS}
+    return stated(options)
+
+
+def stated(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value not in (None, _IMPLIED_OPTIONS.get(name))}
 
 

@@ -5,7 +5,8 @@ import sqlite3
 import zlib
 from typing import Any
 
-from crosswarp_jobs.compiles import Compile
+from crosswarp.store.needs import KernelHistory
+from crosswarp_jobs.compiles import Compile, Needs
 from crosswarp_jobs.errors import NotFoundError
 from crosswarp_jobs.events import Compiled
 from crosswarp_jobs.lanes import LaneSpec
@@ -27,6 +28,8 @@ class Compiles:
         packed = [(digest, zlib.compress(json.dumps(recipe).encode())) for digest, recipe in event.recipes.items()]
         self._db.executemany("INSERT OR IGNORE INTO recipes VALUES (?, ?)", packed)
         self._db.execute("UPDATE lanes SET compiler_startup = compiler_startup + ? WHERE id = ?", (event.startup, lane))
+        if event.needs:
+            KernelHistory(self._db, lane).add(event.position, Needs.model_validate(event.needs))
 
     def any_in(self, lane: int) -> bool:
         return bool(self._db.execute("SELECT 1 FROM compiles WHERE lane = ? LIMIT 1", (lane,)).fetchone())

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 LOG = os.environ.get("CROSSWARP_COMPILE_LOG")
+TERMS = os.environ.get("CROSSWARP_AHEAD")
+QUICK = os.environ.get("CROSSWARP_AUTOTUNE_QUICK")
 HOOKS = {"triton": "install", "torch._inductor.runtime.triton_heuristics": "install_inductor"}
 
 
@@ -29,7 +31,10 @@ def hook(name: str) -> None:
         probe = os.path.dirname(os.path.dirname(HERE))
         execute(spec_from_file_location("crosswarp_probe", os.path.join(probe, "__init__.py")))
     import_module("crosswarp_probe.compiles.log").fall_back_to(LOG)
-    getattr(import_module("crosswarp_probe.compiles.hooks"), HOOKS[name])()
+    if LOG:
+        getattr(import_module("crosswarp_probe.compiles.hooks"), HOOKS[name])()
+    if name == "triton" and (TERMS or QUICK):
+        import_module("crosswarp_probe.compiles.speed").install(TERMS, quick=bool(QUICK))
 
 
 class AfterImport:
@@ -64,6 +69,6 @@ def run_hidden_sitecustomize() -> None:
         execute(spec)
 
 
-if LOG:
+if LOG or QUICK:
     sys.meta_path.insert(0, AfterImport())
 run_hidden_sitecustomize()

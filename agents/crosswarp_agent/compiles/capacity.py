@@ -1,0 +1,31 @@
+"""How many compiles a host can run side by side."""
+
+import contextlib
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+from crosswarp_agent.workspace.steps import PreparationError
+
+CORES_VARIABLE = "CROSSWARP_COMPILE_CORES"
+_BYTES_EACH = 1024**3
+_MOST = 1024
+
+
+def compile_cores(env: Mapping[str, str], group: Path = Path("/sys/fs/cgroup")) -> list[int]:
+    """By number, so that agents which are pinned to different cores do not share a budget."""
+    cores = sorted(os.sched_getaffinity(0))
+    if text := env.get(CORES_VARIABLE):
+        if not text.isdecimal() or not 0 < int(text) <= _MOST:
+            raise PreparationError(f'{CORES_VARIABLE}="{text}" should be a number of cores, from 1 to {_MOST}.')
+        return [*cores, *range(cores[-1] + 1, cores[-1] + 1 + int(text))][: int(text)]
+    limits = [psutil.virtual_memory().total // _BYTES_EACH]
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, (group / "cpu.max").read_text().split())
+        limits.append(math.ceil(quota / period))
+    with contextlib.suppress(OSError, ValueError):
+        limits.append(int((group / "memory.max").read_text()) // _BYTES_EACH)
+    return cores[: max(1, min(limits))]

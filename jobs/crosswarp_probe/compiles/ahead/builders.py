@@ -1,0 +1,132 @@
+"""The server's forks. Each lives for many compiles, and is told its jobs over a pipe."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+from crosswarp_probe.compiles import caches, hooks
+from crosswarp_probe.compiles.ahead import building, farm, rebuilding, shelf
+from crosswarp_probe.compiles.ahead.agenda import Job
+from crosswarp_probe.compiles.ahead.blueprints import Data
+from crosswarp_probe.compiles.ahead.shelf import Claim, Mark
+from crosswarp_probe.compiles.ahead.terms import Terms, compiler_variables
+
+_MOST_JOBS = 500
+
+
+class Builder:
+    """One fork, as the server sees it."""
+
+    def __init__(self, terms: Terms, inherited: list[Any]) -> None:
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                for each in (self.pipe, *inherited):
+                    each.close()
+                _serve(terms, theirs)
+            finally:
+                os._exit(0)
+        theirs.close()
+        self.job: Job | None = None
+        self.core: socket.socket | None = None
+        self._programs: set[str] = set()
+        self._jobs = 0
+
+    @property
+    def worn(self) -> bool:
+        """The compiler leaks."""
+        return self._jobs >= _MOST_JOBS
+
+    def begin(self, job: Job, program: Data, core: socket.socket) -> None:
+        self.job, self.core = job, core
+        self._jobs += 1
+        with contextlib.suppress(OSError):
+            self.pipe.send((job, None if job.program in self._programs else program))
+        self._programs.add(job.program)
+
+    def finish(self) -> bool:
+        """Whether it is still alive."""
+        if self.core:
+            self.core.close()
+        self.job = self.core = None
+        try:
+            self.pipe.recv()
+        except (EOFError, OSError):
+            return False
+        return True
+
+    def interrupt(self) -> None:
+        os.kill(self.pid, signal.SIGALRM)
+
+    def end(self) -> int:
+        """Its group goes too, since ptxas or ocloc may be what hung."""
+        self.pipe.close()
+        with contextlib.suppress(OSError):
+            os.killpg(self.pid, signal.SIGKILL)
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
+def _serve(terms: Terms, pipe: Any) -> None:
+    building.become_builder()
+    programs: dict[str, Data] = {}
+    rebuilt = functools.lru_cache(64)(lambda digest: rebuilding.Rebuilt(programs[digest], terms.root))
+    while True:
+        job, program = pipe.recv()
+        programs.setdefault(job.program, program)
+        signal.setitimer(signal.ITIMER_REAL, terms.limit)
+        with contextlib.suppress(Exception):
+            _set_variables({**terms.env, **job.call["env"]})
+            target = rebuilding.stand_in(programs[job.program]["machine"])
+            if job.launcher:
+                _build_launcher(job.launcher, rebuilt(job.program).source(job.call), target)
+            else:
+                _build_kernel(terms, job, functools.partial(rebuilt, job.program), target)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        pipe.send(None)
+
+
+def _set_variables(wanted: dict[str, str | None]) -> None:
+    for name in compiler_variables(os.environ):
+        del os.environ[name]
+    os.environ.update({name: value for name, value in wanted.items() if value is not None})
+
+
+def _build_kernel(terms: Terms, job: Job, rebuild: Any, target: Any) -> None:
+    compiler = sys.modules["triton.compiler.compiler"]
+    with contextlib.closing(Claim(str(terms.shelf), job.name)) as claim:
+        if not claim.acquire() or not shelf.is_due(claim.read(), job.offered_at, job.hash):
+            return
+        claim.write(Mark(shelf.FAILED, shelf.now()))
+        rebuilt = rebuild()
+        source = rebuilt.source(job.call)
+        options = vars(compiler.make_backend(target).parse_options(rebuilt.value(job.call["options"])))
+        call = functools.partial(compiler.compile.__wrapped__, source, target, options)
+        hash = caches.key_of(call)
+        if job.hash not in (None, hash):
+            claim.write(Mark(shelf.DIFFERENT, shelf.now(), str(job.hash)))
+        elif job.hash is None and caches.folder_holds(job.cache or terms.cache, hash, source.name):
+            claim.write(Mark(shelf.CACHED, shelf.now(), hash))
+        elif terms.reads_farm and job.cache is None and (entry := farm.fetch(terms, hash)):
+            claim.put(entry)
+            claim.write(Mark(shelf.BUILT, shelf.now(), hash))
+        else:
+            building.build(terms, claim, hash, functools.partial(hooks.observe, call, dict, {}))
+
+
+def _build_launcher(name: str, source: Any, target: Any) -> None:
+    """Older Tritons run a C compiler for each signature. It is cached by its own text, so a wrong one is never used."""
+    for backend in sys.modules["triton"].backends.backends.values():
+        if backend.compiler.supports_target(target):
+            scope = backend.driver.__init__.__globals__
+            # It fails on the metadata, but only after the build.
+            with contextlib.suppress(AttributeError):
+                scope[name](source, SimpleNamespace())

@@ -1,0 +1,224 @@
+"""A job's side of compiling ahead: offering compiles to the builders, and taking what they or the farm have made."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import json
+import os
+import select
+import sys
+import warnings
+from typing import NamedTuple
+
+from crosswarp_probe.compiles import caches, log, recipes
+from crosswarp_probe.compiles.ahead import blueprints, farm, forking, rebuilding, shelf, stock
+from crosswarp_probe.compiles.ahead.blueprints import Blueprint, Data, NoBlueprintError
+from crosswarp_probe.compiles.ahead.shelf import Claim, Mark
+from crosswarp_probe.compiles.ahead.terms import HASH, KERNELS, Terms, changes, compiler_variables
+from crosswarp_probe.compiles.entries import Entry
+from crosswarp_probe.compiles.hooks import Describe, Request, observe
+
+_POLL_SECONDS = 0.002
+_LONGEST_PATIENCE = 120
+_select = select.select
+
+terms: Terms | None = None
+_told: dict[str, str] = {}
+"""The digest of each kernel's program, as the server and the log last heard it from this process."""
+_forked: dict[str, str] = {}
+"""Names on the shelf, by hash."""
+_unbuildable: set[str] = set()
+"""Kernels that the server's builders got wrong."""
+
+
+class _Known(NamedTuple):
+    hash: str
+    cached: bool
+    blueprint: Blueprint | None
+    name: str
+    cache: str | None
+
+
+def start(given: Terms) -> None:
+    global terms
+    terms = given
+    if given.shelf and not stock.is_watched():
+        given.tell("imported")
+
+
+def shared_hash() -> str | None:
+    """The server's hash of this very Triton, which saves seconds."""
+    with contextlib.suppress(OSError, ValueError):
+        if terms:
+            with open(terms.path(HASH), encoding="utf-8") as file:
+                found: str | None = json.load(file).get(sys.modules["triton"].__file__)
+                return found
+    return None
+
+
+def refresh() -> None:
+    """Once the tests are imported, correct what the server has guessed about their kernels from the files."""
+    if not terms or not terms.shelf or not os.path.exists(terms.path(KERNELS)):
+        return
+    with log.harmless("describe the imported kernels"), open(terms.path(KERNELS), encoding="utf-8") as file:
+        for kernel in json.load(file):
+            with contextlib.suppress(Exception):
+                if kernel not in _told and (roots := blueprints.find_roots(kernel)):
+                    terms.tell("program", kernel=kernel, program=blueprints.program_of(roots, terms.root))
+
+
+def applies(request: Request) -> bool:
+    return bool(terms and hasattr(request.source, "fn") and not request.asked.get("ir_override")) and (
+        not stock.is_watched()
+    )
+
+
+def _examine(terms: Terms, request: Request) -> _Known:
+    hash = caches.key_of(request.call)
+    blueprint, name = None, ""
+    if terms.shelf:
+        env = changes(terms.env, compiler_variables(os.environ))
+        machine = rebuilding.describe_machine(request.target)
+        with contextlib.suppress(NoBlueprintError, ValueError):
+            blueprint = blueprints.capture(request.source, recipes.stated(request.asked), machine, env, terms.root)
+            kernel, program = blueprint.call["kernel"], recipes.digest(blueprint.program)
+            name = blueprints.name_of(program, blueprint.call)
+            if _told.get(kernel) != program:
+                terms.tell("program", kernel=kernel, program=blueprint.program)
+                log.write("blueprint", kernel=kernel, blueprint=blueprint.program)
+                _told[kernel] = program
+    cache = os.environ.get("TRITON_CACHE_DIR")
+    return _Known(
+        hash, caches.holds(hash, request.source.name), blueprint, name, None if cache == terms.cache else cache
+    )
+
+
+def _launcher(known: _Known) -> str | None:
+    launcher = getattr(sys.modules["triton"].runtime.driver.active, "launcher_cls", None)
+    return launcher.__name__ if isinstance(launcher, type) and known.cache is None else None
+
+
+def _offer(terms: Terms, known: _Known, *, launcher_only: bool) -> None:
+    assert known.blueprint
+    call = known.blueprint.call
+    job: Data = {"name": known.name, "program": _told[call["kernel"]], "call": call, "cache": known.cache}
+    job.update(hash=None if launcher_only else known.hash, offered_at=shelf.now())
+    terms.tell("offer", job=job, launcher=_launcher(known))
+
+
+class Batch:
+    """Compiles that this process is about to make, one after another."""
+
+    def __init__(self) -> None:
+        assert terms
+        self._terms = terms
+        self._patched = functools.cache(stock.is_patched)
+        self._forks: list[forking.Job] = []
+        _forked.clear()
+
+    def add(self, request: Request) -> None:
+        if not applies(request) or (known := _examine(self._terms, request)).cached:
+            return
+        if known.blueprint and known.blueprint.call["kernel"] not in _unbuildable and not self._patched():
+            _offer(self._terms, known, launcher_only=False)
+        elif known.hash not in _forked:
+            if not self._patched() and _reads_farm(self._terms, known) and farm.fetch(self._terms, known.hash):
+                return
+            _forked[known.hash] = name = os.urandom(16).hex()
+            timed = functools.partial(observe, request.call, dict, {})
+            self._forks.append(forking.Job(name, request.source.name, known.hash, timed))
+
+    def close(self) -> None:
+        # The worker is about to compile the first itself.
+        if self._forks[1:]:
+            forking.start(self._terms, self._forks[1:])
+
+
+def _reads_farm(terms: Terms, known: _Known) -> bool:
+    """A test that points Triton at a cache of its own means to compile."""
+    return terms.reads_farm and caches.is_in(str(terms.cache), known.hash)
+
+
+class Delivery:
+    """One compile of this process's. If its kernel is to be had elsewhere, it is put in Triton's cache first."""
+
+    def __init__(self, request: Request, describe: Describe) -> None:
+        self._request, self._describe = request, describe
+        self._claim: Claim | None = None
+        self._shares = False
+        self.facts: Data = {}
+        """What to log in place of a cache hit."""
+
+    def obtain(self) -> None:
+        assert terms
+        self._known = known = _examine(terms, self._request)
+        if known.blueprint:
+            need = {"call": known.blueprint.call, "cache": known.cache, "launcher": _launcher(known)}
+            log.write("needed", need=need, cached=known.cached)
+        if known.cached:
+            return
+        patched = stock.is_patched()
+        self._shares = terms.writes_farm and not patched and caches.is_in(str(terms.cache), known.hash)
+        name = _forked.pop(known.hash, "") or ("" if patched else known.name)
+        entry = self._from_shelf(terms, name) if name else None
+        if caches.holds(known.hash, self._request.source.name):
+            return
+        if entry is None and not patched and _reads_farm(terms, known):
+            entry = farm.fetch(terms, known.hash)
+        if entry and _repeat_remarks(entry.record):
+            caches.add(entry)
+            built = {part: entry.record.get(part) for part in ("stages", "cpu_stages")}
+            self.facts = (
+                {"from_farm": True} if entry.record.get("from_farm") else {**built, "ahead": True, "cache_hit": False}
+            )
+        elif known.blueprint:
+            _offer(terms, known, launcher_only=True)
+
+    def _from_shelf(self, terms: Terms, name: str) -> Entry | None:
+        self._claim = claim = Claim(str(terms.shelf), name)
+        if not claim.acquire() and not self._wait(terms, claim):
+            terms.tell("abandoned", name=name)
+            return None
+        mark = claim.read()
+        if mark.state in (shelf.FAILED, shelf.DIFFERENT) and self._known.blueprint:
+            _unbuildable.add(self._known.blueprint.call["kernel"])
+        claim.write(Mark(shelf.TAKEN, shelf.now()))
+        return claim.take(self._known.hash)
+
+    def _wait(self, terms: Terms, claim: Claim) -> bool:
+        """Waiting counts as compiling. If it comes to nothing, it counts against no limit."""
+        span, began = log.Span("waiting", compile=self._describe()), shelf.now()
+        stage, patience, acquired = "frontend", min(terms.limit / 3, _LONGEST_PATIENCE), False
+        try:
+            while not (acquired := claim.acquire()):
+                mark = claim.read()
+                if shelf.now() > (mark.since if mark.state == shelf.BUILDING else began) + patience:
+                    break
+                if mark.stage not in ("", stage):
+                    span.stage(stage := mark.stage)
+                _select([], [], [], _POLL_SECONDS)
+        finally:
+            span.end(futile=not acquired or claim.read().state not in (shelf.BUILT, shelf.TAKEN))
+        return acquired
+
+    def close(self, *, compiled: bool) -> None:
+        """Another worker that waits for the claim will find the kernel in the cache."""
+        if self._claim:
+            self._claim.close()
+        if terms and compiled and self._shares:
+            farm.publish(terms, caches.entry_of(self._known.hash, self._request.source.name))
+
+
+def _repeat_remarks(record: Data) -> bool:
+    """Say what the compile said. Where a warning is an error, the worker must meet it inside the compiler."""
+    try:
+        for message, category, file, line in record.get("warnings", ()):
+            warnings.warn_explicit(message, getattr(builtins, category, UserWarning), file, line)
+    except Warning:
+        return False
+    for stream, text in zip((sys.stdout, sys.stderr), record.get("output", ())):
+        if text:
+            stream.write(text)
+    return True

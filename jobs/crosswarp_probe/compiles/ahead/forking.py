@@ -1,0 +1,76 @@
+"""Compiles side by side in forks of the worker: for kernels, and changes to Triton, that only it has."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import posix
+import select
+import signal
+import socket
+import warnings
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from crosswarp_probe.compiles.ahead import building, cores
+from crosswarp_probe.compiles.ahead.shelf import Claim
+from crosswarp_probe.compiles.ahead.terms import Terms
+
+_POLL_SECONDS = 0.01
+
+
+class Job(NamedTuple):
+    name: str
+    kernel: str
+    hash: str
+    compile: Callable[[], object]
+
+
+def start(terms: Terms, jobs: Sequence[Job]) -> None:
+    """The forks are no children of the worker, so a test that waits for its own finds none of them."""
+    with warnings.catch_warnings():
+        # Of forking with threads. A fork that inherits a held lock hangs, and the worker then compiles for itself.
+        warnings.simplefilter("ignore")
+        middle = os.fork()
+        if middle == 0:
+            try:
+                if os.fork() == 0:
+                    _manage(terms, deque(jobs))
+            finally:
+                posix._exit(0)
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(middle, 0)
+
+
+def _manage(terms: Terms, waiting: deque[Job]) -> None:
+    # Collecting the worker's garbage would call into its GPU driver, and close descriptors that are reused here.
+    gc.disable()
+    building.become_builder()
+    os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    running: dict[int, tuple[Job, socket.socket]] = {}
+    while waiting or running:
+        while waiting and (core := cores.take(terms.cores)):
+            job = waiting.popleft()
+            if (pid := os.fork()) == 0:
+                for held in (core, *(other for _, other in running.values())):
+                    held.close()
+                _build(terms, job)
+            running[pid] = job, core
+        select.select([], [], [], _POLL_SECONDS)
+        while running and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            job, core = running.pop(ended[0])
+            core.close()
+            if status := os.waitstatus_to_exitcode(ended[1]):
+                building.note_death(terms, job.name, job.kernel, status)
+
+
+def _build(terms: Terms, job: Job) -> None:
+    try:
+        signal.setitimer(signal.ITIMER_REAL, terms.limit)
+        claim = Claim(str(terms.shelf), job.name)
+        if claim.acquire() and not claim.read().state:
+            building.build(terms, claim, job.hash, job.compile)
+    finally:
+        posix._exit(0)

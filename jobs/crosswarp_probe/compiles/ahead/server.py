@@ -1,0 +1,177 @@
+"""A lease's compile server. It imports Triton and nothing of the job's, and keeps builders busy on free cores."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import os
+import socket
+from multiprocessing.connection import wait
+from typing import Any
+
+from crosswarp_probe.compiles import caches, hooks, log, speed
+from crosswarp_probe.compiles.ahead import blueprints, building, cores, rebuilding, shelf, sources
+from crosswarp_probe.compiles.ahead.agenda import Agenda, Job, launcher_job
+from crosswarp_probe.compiles.ahead.blueprints import Data
+from crosswarp_probe.compiles.ahead.builders import Builder
+from crosswarp_probe.compiles.ahead.terms import HASH, HISTORY, SPOOL, Terms, load
+from crosswarp_probe.compiles.recipes import digest
+
+_POLL_SECONDS = 0.005
+_MOST_ON_THE_SHELF = 2000
+_IMPORTED_LATE = ("compiler.code_generator", "language.extra.libdevice", "language.extra.cuda", "language.extra.hip")
+
+
+class _Programs:
+    """Each kernel's program: as a worker last saw it, or else from the history, refreshed from the files."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self.by_digest: dict[str, Data] = {}
+        self.remembered: dict[str, Data] = {}
+        self._current: dict[str, str | None] = {}
+
+    def current(self, kernel: str) -> str | None:
+        if kernel not in self._current:
+            self._current[kernel] = None
+            with contextlib.suppress(Exception):
+                old = self.remembered[kernel]
+                # Written anew, so that it is in the very form that a worker would give it.
+                roots = rebuilding.Rebuilt(sources.refreshed(old, self._root), self._root).roots()
+                self.update(kernel, blueprints.program_of(roots, self._root))
+        return self._current[kernel]
+
+    def update(self, kernel: str, program: Data) -> bool:
+        """Whether that is news."""
+        before = self._current.get(kernel)
+        known = self.by_digest[before] if before else self.remembered.get(kernel, {})
+        program = {"machine": known.get("machine"), **program}
+        self._current[kernel] = name = digest(program)
+        self.by_digest[name] = program
+        return name != before
+
+
+class _Server:
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._shelf = str(terms.shelf)
+        self._programs = _Programs(terms.root)
+        self._history: dict[str, str] = {}
+        self._agenda = Agenda(lambda test: json.loads(self._history.get(test, "[]")), self._programs.current)
+        self._builders: list[Builder] = []
+        self._guessed: dict[str, str] = {}
+        self._need: socket.socket | None = None
+        self._rested_at = 0.0
+
+    def run(self) -> None:
+        with open(self._terms.path(SPOOL), "rb") as spool:
+            unfinished = b""
+            while True:
+                *lines, unfinished = (unfinished + spool.read()).split(b"\n")
+                for line in lines:
+                    with contextlib.suppress(ValueError, KeyError, TypeError, OSError):
+                        self._hear(json.loads(line))
+                self._dispatch()
+                ready = wait([builder.pipe for builder in self._builders], _POLL_SECONDS)
+                for builder in [each for each in self._builders if each.pipe in ready]:
+                    self._collect(builder)
+
+    def _hear(self, message: Data) -> None:
+        kind, agenda = message["kind"], self._agenda
+        if kind == "history":
+            with open(self._terms.path(HISTORY), encoding="utf-8") as file:
+                history = json.load(file)
+            self._history, self._programs.remembered = history["tests"], history["programs"]
+            agenda.programs_changed()
+        elif kind == "program" and self._programs.update(message["kernel"], message["program"]):
+            agenda.programs_changed()
+        elif kind == "offer":
+            job = Job(**message["job"])
+            if message["launcher"]:
+                agenda.offer(launcher_job(job, message["launcher"]))
+            if job.hash:
+                agenda.offer(job)
+        elif kind == "plan":
+            agenda.plan(message["tests"])
+        elif kind == "assigned":
+            agenda.assign(message["tests"])
+        elif kind == "finished":
+            agenda.finish(message["test"])
+        elif kind == "abandoned":
+            for builder in self._builders:
+                if builder.job and builder.job.name == message["name"]:
+                    builder.interrupt()
+
+    def _dispatch(self) -> None:
+        while sum(bool(each.job) for each in self._builders) < len(self._terms.cores) and (job := self._agenda.peek()):
+            if job.program not in self._programs.by_digest:
+                self._agenda.pop()
+                continue
+            if not self._agenda.urgent:
+                self._end_need()
+                if cores.needed_elsewhere() or (self._agenda.is_distant(job) and not self._has_room()):
+                    return
+            if not (core := cores.take(self._terms.cores)):
+                if self._agenda.urgent:
+                    self._need = self._need or cores.announce_need()
+                return
+            self._agenda.pop()
+            if job.test is not None and not job.launcher:
+                self._guessed[job.name] = job.test
+            self._idle_builder(core).begin(job, self._programs.by_digest[job.program], core)
+        self._end_need()
+
+    def _end_need(self) -> None:
+        if self._need:
+            self._need.close()
+        self._need = None
+
+    def _has_room(self) -> bool:
+        """Guesses may run only so far ahead. Those whose test has gone by make way."""
+        if len(self._guessed) >= _MOST_ON_THE_SHELF and shelf.now() > self._rested_at:
+            self._rested_at = shelf.now() + 1
+            ready = set(shelf.ready(self._shelf))
+            for name, test in list(self._guessed.items()):
+                if name not in ready or not self._agenda.is_coming(test):
+                    del self._guessed[name]
+                    shelf.discard(self._shelf, name)
+            self._rested_at *= len(self._guessed) > _MOST_ON_THE_SHELF * 0.9
+        return len(self._guessed) < _MOST_ON_THE_SHELF
+
+    def _idle_builder(self, core: socket.socket) -> Builder:
+        builder = next((each for each in self._builders if each.job is None), None)
+        if builder is None:
+            held = [core, self._need, *(part for each in self._builders for part in (each.pipe, each.core))]
+            self._builders.append(builder := Builder(self._terms, [each for each in held if each]))
+        return builder
+
+    def _collect(self, builder: Builder) -> None:
+        job = builder.job
+        alive = builder.finish()
+        if not alive or builder.worn:
+            self._builders.remove(builder)
+            status = builder.end()
+            if job and not alive and not job.launcher:
+                kernel = self._programs.by_digest[job.program]["functions"][0]["name"]
+                building.note_death(self._terms, job.name, kernel, status)
+
+
+def main(path: str) -> int:
+    terms = load(path)
+    log.listen(lambda _event, _fields: None)
+    triton: Any = importlib.import_module("triton")
+    if hooks.unsupported():
+        return 0
+    hooks.install()
+    caches.install(triton.compiler.compiler)
+    rebuilding.install()
+    speed.choose_native_code(terms.ocloc_device)
+    with open(terms.path(f"{HASH}.new"), "w", encoding="utf-8") as file:
+        json.dump({triton.__file__: hooks.hash_compiler()}, file)
+    os.replace(file.name, terms.path(HASH))
+    for name in _IMPORTED_LATE:
+        with contextlib.suppress(Exception):
+            importlib.import_module(f"triton.{name}")
+    _Server(terms).run()
+    return 0

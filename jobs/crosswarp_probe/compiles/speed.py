@@ -1,0 +1,90 @@
+"""Turns on, in a process that has just imported Triton, whatever its lease does to wait less for the compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from crosswarp_probe.compiles import caches, hooks, log, ocloc, tuning
+from crosswarp_probe.compiles.ahead import client, stock, terms
+from crosswarp_probe.compiles.hooks import Describe, Request
+
+NATIVE_CODE = "TRITON_XPU_GEN_NATIVE_CODE"
+_NATIVE_NOTE = f"Intel's native code was built by ocloc, so that it could be built ahead. Set {NATIVE_CODE} to decide."
+
+
+class _Rehearsed(BaseException):
+    """Stops the JIT at its compile, before it has stored anything."""
+
+
+class _Supplier(threading.local):
+    batch: client.Batch | None = None
+
+    def known_hash(self) -> str | None:
+        return client.shared_hash()
+
+    def compile(self, request: Request, description: Describe) -> Any:
+        __tracebackhide__ = True
+        if self.batch:
+            self.batch.add(request)
+            raise _Rehearsed
+        delivery, compiled = client.Delivery(request, description), False
+        try:
+            # Whatever goes wrong here, the compile that follows either meets it too or does not need it.
+            with contextlib.suppress(Exception):
+                if client.applies(request):
+                    delivery.obtain()
+            kernel, cached = hooks.observe(request.call, description, delivery.facts)
+            compiled = not cached or "ahead" in delivery.facts
+            return kernel
+        finally:
+            with contextlib.suppress(Exception):
+                delivery.close(compiled=compiled)
+
+    def offer(self, rehearsals: Sequence[Callable[[], object]]) -> None:
+        if stock.is_watched():
+            return
+        self.batch = batch = client.Batch()
+        try:
+            for rehearse in rehearsals:
+                with contextlib.suppress(_Rehearsed, Exception):
+                    rehearse()
+        finally:
+            self.batch = None
+        batch.close()
+
+
+def install(terms_file: str | None, *, quick: bool) -> None:
+    autotuner = getattr(sys.modules.get("triton.runtime.autotuner"), "Autotuner", None)
+    if quick:
+        with log.harmless("make autotuning quick"):
+            tuning.make_quick(autotuner)
+    compiler = sys.modules.get("triton.compiler.compiler")
+    if not terms_file or not os.path.exists(terms_file) or not hasattr(getattr(compiler, "compile", None), "crosswarp"):
+        return
+    with log.harmless("compile ahead"):
+        given, supplier = terms.load(terms_file), _Supplier()
+        caches.install(compiler)
+        if choose_native_code(given.ocloc_device):
+            given.append(terms.NOTES, _NATIVE_NOTE)
+        client.start(given)
+        hooks.supplier = supplier
+        if given.shelf:
+            tuning.offer_configurations(autotuner, supplier.offer)
+
+
+def choose_native_code(device: str) -> bool:
+    """Make Intel's native build a stage of the compile, instead of part of the load, where that is known to be safe."""
+    intel = sys.modules["triton"].backends.backends.get("intel")
+    if not device or not intel or NATIVE_CODE in os.environ or not (path := shutil.which("ocloc")):
+        return False
+    # Before make_zebin, Triton told ocloc that every card is a PVC.
+    if not (hasattr(intel.compiler, "make_zebin") or device == "pvc") or not ocloc.knows(path, device):
+        return False
+    os.environ[NATIVE_CODE] = "1"
+    return True
