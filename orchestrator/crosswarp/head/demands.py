@@ -18,6 +18,7 @@ class Offer:
 @dataclass(frozen=True)
 class Demand:
     lane: int
+    """An older lane has a lower number."""
     gpu_type: str
     wants: int
     """How many more leases it could use."""
@@ -34,6 +35,8 @@ class Demand:
     priority: int = 0
     raised: int = 0
     """What a long wait adds to its priority, until it has a card."""
+    thwarted: bool = False
+    """It has lost a card before it could run a test there."""
     deserves: int = 1
     """Up to this many leases, it has work enough to take cards from others."""
 

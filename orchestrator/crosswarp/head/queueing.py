@@ -35,6 +35,7 @@ class Queue(Observer):
         self._unsaved = False
         self._shares = Shares(self._at, store.usage() if store else ())
         self._past: dict[Lane, _Past] = defaultdict(_Past)
+        self._fruitful: set[Held] = set()
         self._prepared: dict[str, set[str]] = defaultdict(set)
 
     def decide(self, lanes: Sequence[Lane], offers: Sequence[Offer], held: Sequence[Grant]) -> Decision:
@@ -84,17 +85,17 @@ class Queue(Observer):
     def prepared(self, lane: Lane, agent: str) -> None:
         self._prepared[_preparation(lane)].add(agent)
 
-    def lease_began(self, held: Held) -> None:
-        self._shares.serve(held.grant)
-
     def committed(self, held: Held, events: Sequence[Event]) -> None:
         past = self._past[held.lease.lane]
         for event in events:
             if isinstance(event, Finished):
                 past.tests, past.seconds = past.tests + 1, past.seconds + event.seconds
+                self._fruitful.add(held)
 
     def lease_ended(self, held: Held, *, lost: bool) -> None:
         self._past[held.lease.lane].recalled |= held.grant.asked_at is not None
+        self._shares.release(held.grant, ran_a_test=held in self._fruitful)
+        self._fruitful.discard(held)
 
     def run_ended(self, run: Run) -> None:
         for lane in run.lanes:

@@ -162,8 +162,8 @@ class _Board:
             self._claim(demand, option)
             return True
         # Unless they are kept for it as they come free, smaller leases would take the cards one by one for ever.
-        if first and not self._rivals(demand, option.agent):
-            self._keep(demand, option, folder=demand.count > 1)
+        if first and (demand.raised or not self._rivals(demand, option.agent)):
+            self._keep(demand, option, folder=demand.raised > 0 or demand.count > 1)
         return False
 
     def _room(self, demand: Demand, agents: Sequence[str]) -> tuple[str, list[str]] | None:
@@ -210,9 +210,11 @@ class _Board:
                 continue
             blockers = list(dict.fromkeys([*(g for card in cards for g in card[4]), *self._rivals(demand, agent)]))
             reach = self._reach(demand, blockers)
+            cost = (reach, sum(card[0] for card in cards), *self._loss(blockers))
             if reach == _Reach.BLOCKED:
                 hopeless.add(agent)
-            cost = (reach, sum(card[0] for card in cards), *self._loss(blockers))
+                # Among equals the older leases win, so that a wait moves from agent to agent only for the better.
+                cost = (reach, sum(card[0] == reach for card in cards), max(grant.since for grant in blockers))
             yield _Option(agent, [card[3] for card in cards], blockers, reach, cost)
 
     def _loss(self, blockers: Sequence[Grant]) -> tuple[float, ...]:
@@ -258,7 +260,7 @@ class _Board:
 
     def _grant(self, demand: Demand, agent: str, cards: list[str]) -> None:
         # A lane that waited its way to the front is safe from those that it passed, but not from a later, higher one.
-        shield = min(self._level(demand), self._top[demand.gpu_type])
+        shield = self._level(demand) if demand.thwarted else min(self._level(demand), self._top[demand.gpu_type])
         if grant := self._cores.get((demand.lane, agent)):
             grant.cards += cards
         else:

@@ -10,12 +10,19 @@ HALF_LIFE_SECONDS = 24 * 3600.0
 RAISE, RAISE_SECONDS = 10, 900.0
 
 
+@dataclasses.dataclass
+class _Wait:
+    since: float
+    lane: int = 0
+    thwarted: bool = False
+
+
 class Shares:
     def __init__(self, now: float, stored: Iterable[tuple[str, float, float]] = ()) -> None:
         """`stored` has a user, their GPU seconds, and when that was so."""
         self.usage = {user: seconds * _decay(now - at) for user, seconds, at in stored}
         self._at = now
-        self._unserved_since: dict[object, float] = {}
+        self._waits: dict[object, _Wait] = {}
 
     def charge(self, held: Iterable[Grant], now: float) -> None:
         """For the time since the last call. A shared card's time is split among its holders."""
@@ -32,20 +39,36 @@ class Shares:
         self._at = now
 
     def age(self, demands: Sequence[Demand], held: Iterable[Grant], now: float) -> list[Demand]:
-        """Raise the oldest of each set of like lanes that holds no card. Were all raised, a flood would pass all."""
-        served, since, aged = {_kind(grant.demand) for grant in held if grant.cards}, {}, []
-        for demand in demands:
-            steps = 0
-            if (kind := _kind(demand)) not in served and kind not in since:
-                since[kind] = self._unserved_since.get(kind, now)
-                steps = int((now - since[kind]) // RAISE_SECONDS)
-            aged.append(dataclasses.replace(demand, raised=steps * RAISE) if steps > 0 else demand)
-        self._unserved_since = since
-        return aged
+        """Raise the oldest of each set of like lanes while it has no card. Were all raised, a flood would pass all."""
+        oldest: dict[object, int] = {}
+        holders = [grant.demand for grant in held if grant.cards]
+        for demand in (*holders, *demands):
+            kind = _kind(demand)
+            oldest[kind] = min(demand.lane, oldest.get(kind, demand.lane))
+        self._waits = {kind: self._waits.get(kind) or _Wait(now) for kind in oldest}
+        unserved = {lane: self._waits[kind] for kind, lane in oldest.items()}
+        for lane, wait in unserved.items():
+            wait.lane = lane
+        for demand in holders:
+            unserved.pop(demand.lane, None)
+        return [
+            _raised(demand, unserved[demand.lane], now) if demand.lane in unserved else demand for demand in demands
+        ]
 
-    def serve(self, grant: Grant) -> None:
-        if grant.cards:
-            self._unserved_since.pop(_kind(grant.demand), None)
+    def release(self, grant: Grant, *, ran_a_test: bool) -> None:
+        """A card that was taken back before any test had run on it does not end a wait."""
+        wait = self._waits.get(kind := _kind(grant.demand))
+        if not (wait and grant.cards and grant.demand.lane <= wait.lane):
+            return
+        if grant.asked_at is not None and not ran_a_test:
+            wait.thwarted = True
+        else:
+            del self._waits[kind]
+
+
+def _raised(demand: Demand, wait: _Wait, now: float) -> Demand:
+    steps = max(0, int((now - wait.since) // RAISE_SECONDS))
+    return dataclasses.replace(demand, raised=steps * RAISE, thwarted=wait.thwarted)
 
 
 def _kind(demand: Demand) -> object:
