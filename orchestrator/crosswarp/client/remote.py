@@ -37,7 +37,8 @@ class Remote:
 
     def submit(self, submission: Submission) -> RunSummary:
         # The head may have to clone a repository before it can answer.
-        return self._call(RunSummary, "POST", "/runs", json=submission.model_dump(), timeout=None)
+        body = submission.model_dump() | {"secrets": submission.secrets}
+        return self._call(RunSummary, "POST", "/runs", json=body, timeout=None)
 
     def extract(self, run: str, number: int, asked: Extraction) -> RunSummary:
         return self._call(RunSummary, "POST", f"{_path(run)}/compiles/{number}/extract", json=asked.model_dump())

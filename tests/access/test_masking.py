@@ -1,0 +1,140 @@
+"""Secrets in output: whole, encoded, split and cut."""
+
+import base64
+import json
+import shlex
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crosswarp_agent.access.masking import Mask
+from crosswarp_agent.processes.output import HeadAndTail, last_words
+from crosswarp_jobs.compiles import Compile
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.events import EVENT, Collected, Compiled, Finished, Logged
+from crosswarp_jobs.secrets import secrets_of
+from crosswarp_jobs.submission import Submission
+from crosswarp_probe.channel import clip
+
+SECRET = "QZ7WXK-JRÜ/VB'9\"M&YH\\GPD5TNC"
+MASK = Mask([SECRET])
+VALUES = st.text("ABCDEFGHJKÜ€/'\"\\&+", min_size=8, max_size=60)
+
+
+def longest_piece(secret, text):
+    return max(
+        end - start
+        for start in range(len(secret))
+        for end in range(start, len(secret) + 1)
+        if secret[start:end] in text
+    )
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [str, repr, ascii, json.dumps, quote, shlex.quote, lambda value: str(value.encode()), lambda value: value * 2],
+)
+def test_a_secret_is_masked_however_it_is_printed(printed):
+    assert set(MASK.text(f"<{printed(SECRET)}>")) <= set("<>*'\"b")
+
+
+@pytest.mark.parametrize("user", ["", "a:", "ab:", "abc:"])
+def test_a_secret_is_masked_inside_base64(user):
+    code = base64.b64encode(f"{user}{SECRET}".encode()).decode()
+
+    assert len(MASK.text(code).replace("*", "")) <= 12 < len(code) - 20
+
+
+def test_each_line_of_a_key_is_masked_but_not_its_braces():
+    mask = Mask(['{\n  "key": "AAAABBBBCCCC",\n  "id": "DDDDEEEEFFFF"\n}\n'])
+
+    assert mask.text('E   {\r\nE   "key": "AAAABBBBCCCC",\r\nE   }') == "E   {\r\nE   ***\r\nE   }"
+
+
+@given(VALUES, st.integers(0, 90), st.integers(0, 90), st.integers(1, 9))
+def test_reads_and_truncation_leave_no_telling_piece(secret, before, after, read):
+    kept, data = HeadAndTail(64), f"{'x' * before}{secret}{'x' * 70}{secret}{'x' * after}".encode()
+    for start in range(0, len(data), read):
+        kept.add(data[start : start + read])
+    event = EVENT.validate_json(Mask([secret]).json(Logged(title="log", text=kept.take())))
+
+    assert longest_piece(secret, event.text) < 4
+
+
+@pytest.mark.parametrize("shown", [4, 9, 20])
+def test_every_other_cut_is_masked(shown):
+    cut = [
+        clip("x" * (32 * 1024 - shown) + SECRET + "x" * 70_000 + SECRET + "x" * (32 * 1024 - shown)),
+        last_words("x" * (297 - shown) + SECRET + "x" * 9),
+        f"assert '{SECRET[:shown]}...{SECRET[-shown:]}' == ''",
+    ]
+
+    assert [longest_piece(SECRET, MASK.text(text).replace("'", "")) < 2 for text in cut] == [True] * 3
+
+
+def test_a_secret_that_spans_two_tests_is_masked_in_both():
+    assert (MASK.text(f"one {SECRET[:14]}"), MASK.text(f"{SECRET[14:]} two")) == ("one ***", "*** two")
+
+
+@given(st.text("abc .\n[]"))
+def test_other_text_is_left_alone(text):
+    assert MASK.text(text + "QZ7W" + "z") == text + "QZ7Wz"
+
+
+def test_every_free_field_is_masked_and_an_outcome_never():
+    mask = Mask(["failed", SECRET])
+    finished = EVENT.validate_json(mask.json(Finished(position=0, outcome="failed", seconds=1, report="it failed")))
+    built = Compile(kernel="k", seconds=1, outcome="failed", constants={"A": [SECRET]})
+    compiled = EVENT.validate_json(mask.json(Compiled(position=0, compiles=[built], recipes={"r": {SECRET: 1}})))
+
+    assert (finished.outcome, finished.report) == ("failed", "it ***")
+    assert (compiled.compiles[0].constants, compiled.recipes) == ({"A": ["***"]}, {"r": {"***": 1}})
+
+
+def test_ids_stay_apart_and_come_back_as_they_were():
+    mask, ids = Mask(["first-value", "second-value"]), ["t[first-value]", "t[plain]", "t[second-value]"]
+    sent = EVENT.validate_json(mask.json(Collected(ids=ids))).ids
+
+    assert sent == ["t[***]", "t[plain]", "t[***2]"]
+    assert mask.restore(sent, ids) == ids
+
+
+def test_a_file_keeps_its_size_and_loses_a_secret_that_spans_two_reads(tmp_path):
+    start, secret = b"\0" * (1024 * 1024 - 5), SECRET.encode()
+    (dirty := tmp_path / "dirty").write_bytes(start + secret + b"\xff")
+    (clean := tmp_path / "clean").write_bytes(start)
+
+    with MASK.file(dirty, tmp_path) as masked, MASK.file(clean, tmp_path) as same:
+        assert (masked.read_bytes(), same) == (start + b"*" * len(secret) + b"\xff", clean)
+    assert sorted(tmp_path.iterdir()) == [clean, dirty]
+
+
+def test_only_the_named_variables_leave_the_submitter():
+    job = "command: x\nsecrets: A\nvariants: {v: {overrides: {intel: {secrets: [B, UNSET]}}}}"
+    environment = {"A": "a-value", "B": "", "C": "c-value", "D": "d-value"}
+
+    assert secrets_of(Submission(job_text=job, set=["secrets=D"]), environment) == {
+        "A": "a-value",
+        "B": "",
+        "D": "d-value",
+    }
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "said"),
+    [
+        ("secrets: {A: in-the-file}", "", r"job\.yaml:2: secrets.*only names"),
+        ("secrets: [A=in-the-file]", "", r"job\.yaml:2: secrets.*only names"),
+        ("secrets: [A]\noverrides: {intel: {env: {A: in-the-file}}}", "", r"job\.yaml:3: A is a secret"),
+        ("secrets: [CROSSWARP_TOKEN]", "", "never reaches a job"),
+        ("secrets: [A]", "1", "too few to mask"),
+        ("secrets: [A]", "\udcff-bytes", "must be UTF-8"),
+    ],
+    ids=range(6),
+)
+def test_a_secret_that_could_not_be_kept_is_refused_and_not_quoted(keys, value, said):
+    with pytest.raises(InputError, match=said) as refusal:
+        secrets_of(Submission(job_text=f"command: x\n{keys}"), {"A": value})
+    assert "in-the-file" not in str(refusal.value)
