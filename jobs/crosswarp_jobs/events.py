@@ -162,6 +162,8 @@ class Plan(BaseModel):
     ids: list[str]
     crashes: int = 0
     """How many of them cost a worker last time."""
+    wary: bool = False
+    """A lease was lost, so each test waits until its start is on record."""
 
 
 class Assign(BaseModel):

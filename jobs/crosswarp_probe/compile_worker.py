@@ -9,6 +9,7 @@ from crosswarp_probe import device
 from crosswarp_probe.channel import Channel, clip
 from crosswarp_probe.compiles import driver
 from crosswarp_probe.compiles.ocloc import OclocError
+from crosswarp_probe.phases import PhaseMark
 
 
 def main(descriptor: str) -> int:
@@ -19,8 +20,12 @@ def main(descriptor: str) -> int:
         print(f"ERROR: {reason}", file=sys.stderr)
         return 4
     channel.send("collected", ids=[build["id"] for build in builds], versions=device.versions())
+    mark = PhaseMark(channel.settings["phase_file"])
     while "run" in (order := channel.receive()):
-        channel.send("started", phase="build")
+        mark.set("build")
+        if order["ask_first"]:
+            channel.send("may_start")
+            channel.receive()
         build = builds[order["run"]]
         outcome, report = "skipped", build["impossible"]
         if not report:

@@ -17,8 +17,10 @@ def divert_terminal(config: Any, descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     with contextlib.suppress(AttributeError):
-        stream = open(descriptor, "w", encoding="utf-8", errors="replace", buffering=1, closefd=False)  # noqa: SIM115
-        reporter._tw._file = stream
+        raw = io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False))
+        reporter._tw._file = io.TextIOWrapper(raw, "utf-8", "replace", line_buffering=True)
+        # Whole lines are enough. pytest would flush each test's dot, and wake the agent for it.
+        reporter._tw.flush = lambda: None
 
 
 class StandardStreams:

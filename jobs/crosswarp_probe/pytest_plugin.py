@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import traceback
 from collections.abc import Generator
@@ -11,6 +12,7 @@ import pytest
 
 from crosswarp_probe import device
 from crosswarp_probe.channel import Channel, clip
+from crosswarp_probe.phases import PhaseMark
 from crosswarp_probe.pytest_order import Successor, ordered_on_purpose
 from crosswarp_probe.pytest_outcomes import settle, skip_reason
 from crosswarp_probe.pytest_output import LogStream, StandardStreams, divert_terminal
@@ -19,6 +21,7 @@ from crosswarp_probe.pytest_output import LogStream, StandardStreams, divert_ter
 class Plugin:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._mark = PhaseMark(channel.settings["phase_file"])
         self._streams = StandardStreams()
         self._reports: list[Any] = []
         self._max_failures = 0
@@ -80,16 +83,22 @@ class Plugin:
             rootdir=str(session.config.rootpath),
             ordered=ordered_on_purpose(session),
         )
-        successor = Successor(session, self._channel)
+        successor = Successor(session, self._channel, self._mark)
         while "run" in (order := self._channel.receive()):
             item = session.items[order["run"]]
-            self._run(session, item, successor.begin(item, order["next"], firm=order["firm"]))
+            following = successor.begin(item, order["next"], firm=order["firm"])
+            self._mark.set("set-up")
+            if order["ask_first"]:
+                self._channel.send("may_start")
+                self._channel.receive()
+            self._run(session, item, following)
         # The agent has every failure already.
         session.config.option.tbstyle = "no"
+        # On its way out pytest walks the whole heap several times, which takes seconds with torch loaded.
+        gc.freeze()
         return True
 
     def _run(self, session: pytest.Session, item: pytest.Item, following: pytest.Item | None) -> None:
-        self._channel.send("started", phase="set-up")
         self._streams.restore()
         self._reports = []
         self._logs.caplog_in_use = False
@@ -122,13 +131,14 @@ class Plugin:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
-        self._channel.send("phase", name="call")
+        self._mark.set("call")
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
-        failed = any(report.failed for report in self._reports)
-        self._channel.send("phase", name="teardown", report=clip(settle(self._reports)[1]) if failed else "")
+        self._mark.set("teardown")
+        if any(report.failed for report in self._reports):
+            self._channel.send("failed_so_far", report=clip(settle(self._reports)[1]))
         yield
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -16,6 +16,7 @@ from crosswarp_agent.processes.worker import Death, Message, Worker
 from crosswarp_jobs.cards import SeenDevice
 from crosswarp_jobs.events import Finished, Logged, Observed, Problem, Started, Stop
 from crosswarp_jobs.results import with_output
+from crosswarp_probe.phases import PhaseMark
 
 _SPENT_EXIT_SECONDS = 10
 _TESTS_FAILED, _NO_TESTS = 1, 5
@@ -65,7 +66,8 @@ class Runner:
         self._context, self._link = context, context.link
         self._meter = Meter(context)
         self._has_tests = False
-        settings = {"fatal_files": [], **settings, "worker": self.name}
+        self._mark = PhaseMark(mark_file := str(context.scratch / f"{self.name}.phase"))
+        settings = {"fatal_files": [], **settings, "worker": self.name, "phase_file": mark_file}
         self.worker = Worker(context.python, module, settings, self._meter.env, context.cwd)
 
     def collect(
@@ -103,25 +105,34 @@ class Runner:
         """The worker's test `index` is the lane's at `position`. A `Death` came before the test had started.
 
         `announce` emits `Started` and ties the test's compiles to it. The verdict is the caller's to emit."""
-        meter, phase, earlier, began = self._meter, None, "", time.monotonic()
+        meter, mark, earlier, began = self._meter, self._mark, "", time.monotonic()
+        unannounced = [Started(position=position, worker=self.name, pid=self.worker.pid)] if announce else []
+
+        def notice_the_start() -> None:
+            if unannounced and mark.get():
+                self._link.emit(unannounced.pop())
 
         def overrun() -> Limit | None:
-            if phase != "teardown":
+            notice_the_start()
+            if mark.get() != "teardown":
                 ahead.while_running(time.monotonic() - began)
             return meter.overrun()
 
         meter.start("test")
-        self.worker.send({"run": index, "next": ahead.index, "firm": ahead.firm})
+        mark.set(None)
+        # Among quick tests, a start is noticed a moment late rather than paid for with a message.
+        asks = self._link.wary or not ahead.firm
+        self.worker.send({"run": index, "next": ahead.index, "firm": ahead.firm, "ask_first": asks})
         while not isinstance(message := self.worker.receive(overrun), Death):
+            notice_the_start()
             match message["kind"]:
-                case "started":
-                    phase = message["phase"]
-                    if announce:
-                        self._link.emit(Started(position=position, worker=self.name, pid=self.worker.pid))
-                case "phase":
-                    phase, earlier = message["name"], message.get("report", "")
+                case "may_start":
+                    if self._link.wary:
+                        self._link.await_commit()
+                    self.worker.send({})
+                case "failed_so_far":
+                    earlier = message["report"]
                 case "what_next":
-                    phase = "teardown"
                     self.worker.send({"next": ahead.settle()})
                 case "device":
                     self._check_device(message)
@@ -130,7 +141,9 @@ class Runner:
                     facts = {name: message[name] for name in ("outcome", "report", "ends_lane")}
                     facts |= meter.read(position if announce else None).times
                     return Finished(position=position, output=self.worker.output.take(), **facts)
+        notice_the_start()
         self.spent = self.dead = True
+        phase = mark.get()
         reading = meter.read(position if phase and announce else None, message)
         return _died_in(position, message, phase, earlier, reading) if phase else message
 
@@ -169,6 +182,7 @@ class Runner:
 
     def __exit__(self, *details: object) -> None:
         self.worker.__exit__(*details)
+        self._mark.close()
 
 
 def traces(death: Death) -> str:

@@ -1,6 +1,7 @@
 """One slot's work: hand tests to its worker, pass on each verdict, and replace the worker when it is lost."""
 
 import contextlib
+import time
 from collections import Counter
 
 from crosswarp_agent.kinds.collection import Collection, report_start
@@ -12,6 +13,7 @@ from crosswarp_jobs.events import Finished, Stop
 from crosswarp_jobs.results import BAD
 
 _MOST_FALSE_STARTS = 3
+_WEIGH_EVERY_SECONDS = 0.01
 
 
 class _SurplusError(Exception):
@@ -57,7 +59,7 @@ class _Slot:
 
     def _use(self, runner: Runner, collection: Collection) -> bool:
         """Run tests until there are no more, or until the worker should be replaced, and say whether it should."""
-        baseline = None
+        baseline, weighed_at = 0, 0.0
         while test := self._hand.play():
             position, index = test
             finished = runner.run(index, self._hand, position)
@@ -72,8 +74,10 @@ class _Slot:
             if self._retry(finished):
                 return True
             self._finish(finished, collection)
-            held = 0 if runner.spent else runner.worker.between_tests()
-            baseline = baseline or held
+            held = 0
+            if not runner.spent and time.monotonic() - weighed_at > _WEIGH_EVERY_SECONDS:
+                held, weighed_at = runner.worker.between_tests(), time.monotonic()
+                baseline = baseline or held
             if runner.spent or held - baseline > self._lane.recycle_after:
                 self._hand.give_back()
                 return True

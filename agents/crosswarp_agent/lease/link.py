@@ -21,6 +21,8 @@ class Link:
         self.surplus = threading.Event()
         """No test is left for a worker that has yet to collect."""
         self.crashes_expected = 0
+        self.wary = False
+        """The lane has lost a lease, so a test may be taking its host down before its start is on record."""
         self.mask = Mask()
         self.screen: Callable[[Event], Sequence[Event]] = lambda event: [event]
         """What is sent in an event's place. It may block."""
@@ -50,6 +52,8 @@ class Link:
         with self._changed:
             while self._unacknowledged and self._unacknowledged[0][0] <= acknowledged:
                 self._unacknowledged.popleft()
+            if self.wary:
+                self._changed.notify_all()
             if self._changed.wait_for(lambda: self._unacknowledged, wait):
                 self._changed.wait_for(lambda: self._last_urgent > acknowledged, _LINGER_SECONDS)
             return list(islice(self._unacknowledged, _BATCH))
@@ -57,7 +61,7 @@ class Link:
     def deliver(self, instruction: Instruction) -> None:
         with self._changed:
             if isinstance(instruction, Plan):
-                self._plan, self.crashes_expected = instruction.ids, instruction.crashes
+                self._plan, self.crashes_expected, self.wary = instruction.ids, instruction.crashes, instruction.wary
             elif isinstance(instruction, Assign):
                 self._assigned[instruction.slot] = instruction
             else:
@@ -82,6 +86,12 @@ class Link:
             self.emit(wanted)
             self._wait(lambda: wanted.slot in self._assigned)
             return self._assigned.pop(wanted.slot)
+
+    def await_commit(self) -> None:
+        with self._changed:
+            self._last_urgent = last = self._last
+            self._changed.notify_all()
+            self._wait(lambda: not self._unacknowledged or self._unacknowledged[0][0] > last)
 
     def _wait(self, answered: Callable[[], bool]) -> None:
         self._changed.wait_for(lambda: answered() or self.aborted.is_set())

@@ -51,6 +51,7 @@ class Dispatch:
         self.stopped_because: str | None = None
         self.interruptions: Counter[int] = Counter()
         self.barren_leases = 0
+        self.lost_a_lease = False
         self._slots = slots
         self._recall = recall
         self._crashes = 0
@@ -165,7 +166,7 @@ class Dispatch:
             self.resume([(name, False) for name in event.ids], 0, event.max_failures, ordered=event.ordered)
         if not self.divisible:
             self._holdings[lease].assigned.update(self._pending.take_all())
-        return [(lease, Plan(ids=self.ids or [], crashes=self._crashes))]
+        return [(lease, Plan(ids=self.ids or [], crashes=self._crashes, wary=self.lost_a_lease))]
 
     def _assign(self, lease: int, event: Wanted) -> Replies:
         holding = self._holdings[lease]

@@ -90,6 +90,7 @@ class Ledger:
                 run.lanes.append(lane)
                 self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", None))
                 for lease in self.state.open_leases(lane.id):
+                    dispatch.lost_a_lease = True
                     interruptions.close_after_restart(self.db, lane.id, lease)
                 if lane.verdict is None and (builds := builds_of(spec, self.records.compiles)):
                     lane.builds = builds
@@ -146,6 +147,7 @@ class Ledger:
                 report = f"{why} while the test ran, as in each earlier attempt. The test may take its host down."
                 replies += self._apply(lease, Finished(position=position, outcome="crashed", seconds=0, report=report))
             self.journal.end_lease(lease.id, f"{why} while the test ran.")
+        lease.lane.dispatch.lost_a_lease |= lost
         lease.lane.dispatch.close(lease.id)
         lease.lane.waiting_since = time.time()
         return replies
