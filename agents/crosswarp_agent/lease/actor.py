@@ -8,6 +8,10 @@ from crosswarp_agent.lease.link import Link
 from crosswarp_jobs.events import INSTRUCTION, Order
 
 
+def warm() -> None:
+    """Running this as a task imports all that a lease needs."""
+
+
 class LeaseActor:
     def __init__(self, order: str) -> None:
         self._link = Link()

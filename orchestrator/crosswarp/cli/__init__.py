@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import io
 import os
 import sys
@@ -43,6 +44,10 @@ def _before_the_command(
 
 
 def main() -> None:
+    # At the default, imports and large results spend a fifth of their time looking for cycles.
+    gc.set_threshold(50_000)
+    # httpx would load a command line of its own, and carries on without it.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
@@ -57,3 +62,5 @@ def main() -> None:
         sys.exit(error.exit_status)
     except BrokenPipeError:
         os._exit(1)
+    finally:
+        gc.freeze()
