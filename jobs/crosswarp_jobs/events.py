@@ -160,6 +160,8 @@ class Plan(BaseModel):
 
     type: Literal["plan"] = "plan"
     ids: list[str]
+    waiting: list[int] = []
+    """Those that no slot has yet, in their likely order."""
     crashes: int = 0
     """How many of them cost a worker last time."""
     wary: bool = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import traceback
 from collections.abc import Generator
 from typing import Any
@@ -83,6 +84,8 @@ class Plugin:
             rootdir=str(session.config.rootpath),
             ordered=ordered_on_purpose(session),
         )
+        if ahead := sys.modules.get("crosswarp_probe.compiles.ahead.client"):
+            ahead.refresh()
         successor = Successor(session, self._channel, self._mark)
         while "run" in (order := self._channel.receive()):
             item = session.items[order["run"]]

@@ -1,6 +1,5 @@
 """Reporting a worker's start: lining its tests up with the lane's, or accounting for its death."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +23,6 @@ class Collection:
     """Where this worker has each of the lane's tests."""
     size: int
     max_failures: int
-    skipped: Mapping[int, str]
 
 
 def report_start(pool: Pool, name: str, start: Start) -> Collection | bool:
@@ -60,7 +58,6 @@ def _agree(pool: Pool, message: Message) -> Collection:
         "ordered": message.get("ordered", False),
     }
     planned = link.plan(Collected(ids=repeating.offered(lane, ids), **facts))
-    pool.spares.losses = max(pool.spares.losses, link.crashes_expected)
     indexes = line_up(planned, ids)
     if other := next(
         (name for name, at in zip(planned, indexes, strict=True) if at is not None and ids[at] != name), None
@@ -70,8 +67,8 @@ def _agree(pool: Pool, message: Message) -> Collection:
     if (extra := sorted(set(range(len(ids))) - set(indexes))) and not (lane.repeat and lane.repeat.chosen):
         text = f"Workers disagree on what the tests are: one also collected {len(extra)} that did not run"
         link.emit(Problem(message=f"{text}.", log="\n".join(ids[index] for index in extra[:200])))
-    skipped = pool.skipped(planned, Path(message["rootdir"])) if "rootdir" in message else {}
-    return Collection(planned, indexes, len(ids), max_failures, skipped)
+    pool.take_up(planned, message.get("rootdir"))
+    return Collection(planned, indexes, len(ids), max_failures)
 
 
 def _account_for(pool: Pool, start: Start, death: Death) -> bool:

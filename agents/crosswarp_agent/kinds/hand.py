@@ -69,8 +69,10 @@ class Hand(Lookahead):
         count = max(1, min(int(pace * _HOLD_SECONDS / 2), 4 * self._drawn, _LARGEST_BATCH))
         answer = self._link.assignment(Wanted(slot=self._slot, slots=self._pool.size, count=count))
         self._drawn_at, self._drawn, self._played = time.monotonic(), len(answer.positions), 0
+        likely = (at for at in (*answer.positions, *answer.upcoming) if at not in self._pool.skipped)
+        self._pool.context.supply.assigned([self._collection.ids[at] for at in likely])
         for position in answer.positions:
-            if (reason := self._collection.skipped.get(position)) is None:
+            if (reason := self._pool.skipped.get(position)) is None:
                 self.positions.append(position)
             else:
                 self._played += 1

@@ -20,12 +20,13 @@ class Pool:
         self.spares = Spares(context, self.new_runner)
         self.fatal_files: set[str] = set()
         """Files whose import kills a worker. Later workers leave them out."""
+        self.skipped: Mapping[int, str] = {}
         self.failures = 0
         self.failed: dict[str, bool] = {}
         self.last_failed_file: Path | None = None
         self._lock = threading.RLock()
         self._module, self._settings = module, settings
-        self._skipped: dict[int, str] | None = None
+        self._taken_up = False
         self._threads = ThreadPoolExecutor(MAX_WORKERS)
         self._slots: list[Future[None]] = []
 
@@ -59,11 +60,15 @@ class Pool:
     def new_runner(self) -> Runner:
         return Runner(self.context, self._module, {**self._settings, "fatal_files": sorted(self.fatal_files)})
 
-    def skipped(self, ids: Sequence[str], rootdir: Path) -> Mapping[int, str]:
+    def take_up(self, ids: Sequence[str], rootdir: str | None) -> None:
+        """What is done once for the lease, when the lane's tests are known."""
         with self._lock:
-            if self._skipped is None:
-                self._skipped = skipped(self.context, ids, rootdir)
-            return self._skipped
+            if self._taken_up:
+                return
+            self._taken_up, terms = True, self.context.link.terms
+            self.spares.losses += terms.crashes
+            self.skipped = skipped(self.context, ids, Path(rootdir)) if rootdir else {}
+            self.context.supply.plan([ids[at] for at in terms.waiting if at not in self.skipped])
 
     def count_failure(self) -> int:
         with self._lock:

@@ -96,6 +96,7 @@ class _Slot:
 
     def _finish(self, finished: Finished, collection: Collection) -> None:
         self._link.emit(finished)
+        self._pool.context.supply.finished(collection.ids[finished.position])
         self._pool.failed[collection.ids[finished.position]] = finished.outcome in BAD
         # The head counts for the whole lane, but would answer too late to hold back this slot's next test.
         if finished.ends_lane or (

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from crosswarp_agent.compiles.supply import Supply
 from crosswarp_agent.host import Host
 from crosswarp_agent.lease.link import Link
 from crosswarp_agent.processes.commands import Limit
@@ -21,6 +22,7 @@ class Context:
     cwd: Path
     env: dict[str, str]
     scratch: Path
+    supply: Supply
 
     @property
     def lane(self) -> LaneSpec:

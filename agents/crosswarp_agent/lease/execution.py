@@ -9,6 +9,7 @@ from pathlib import Path
 from crosswarp_agent.access.entering import entered
 from crosswarp_agent.compiles.environment import cold_cache_env
 from crosswarp_agent.compiles.reported import read_reported
+from crosswarp_agent.compiles.supply import Supply
 from crosswarp_agent.health.watch import watched
 from crosswarp_agent.host import Host
 from crosswarp_agent.kinds import command, compile, extract, pytest, repro
@@ -66,10 +67,13 @@ def _work(order: Order, host: Host, link: Link, steps: Steps) -> None:
         seed = (lane.repeat and lane.repeat.hash_seed) or hash_seed(order.run_key, lane.id)
         env = {"PYTHONHASHSEED": str(seed), **workspace.env, "PWD": str(cwd), "CROSSWARP_RESULTS": str(results)}
         env |= cold_cache_env(scratch / "cache") if lane.cache == "cold" else {}
-        with watched(order, host, link), delivered(order, cwd, host, link):
-            context = Context(
-                order, order.card, host, link, workspace.python, cwd, overlaid(env, order.card.pin), scratch
-            )
+        env = overlaid(env, order.card.pin)
+        with (
+            watched(order, host, link),
+            delivered(order, cwd, host, link),
+            Supply(order, host, link, workspace, cwd, env, scratch) as supply,
+        ):
+            context = Context(order, order.card, host, link, workspace.python, cwd, supply.env, scratch, supply)
             KINDS[lane.kind](repeating.as_before(context, workspace.sites))
         compiles, problems = read_reported(results)
         if compiles:

@@ -20,7 +20,6 @@ class Link:
         """Start no more tests."""
         self.surplus = threading.Event()
         """No test is left for a worker that has yet to collect."""
-        self.crashes_expected = 0
         self.wary = False
         """The lane has lost a lease, so a test may be taking its host down before its start is on record."""
         self.mask = Mask()
@@ -29,7 +28,7 @@ class Link:
         self._changed = threading.Condition()
         self._unacknowledged: deque[tuple[int, str]] = deque()
         self._last = self._last_urgent = 0
-        self._plan: list[str] | None = None
+        self._plan: Plan | None = None
         self._plan_asked = False
         self._assigned: dict[int, Assign] = {}
 
@@ -61,7 +60,7 @@ class Link:
     def deliver(self, instruction: Instruction) -> None:
         with self._changed:
             if isinstance(instruction, Plan):
-                self._plan, self.crashes_expected, self.wary = instruction.ids, instruction.crashes, instruction.wary
+                self._plan, self.wary = instruction, instruction.wary
             elif isinstance(instruction, Assign):
                 self._assigned[instruction.slot] = instruction
             else:
@@ -79,7 +78,12 @@ class Link:
                 self._plan_asked = True
                 self.emit(collected)
             self._wait(lambda: self._plan is not None)
-            return self.mask.restore(self._plan or [], collected.ids)
+            return self.mask.restore(self.terms.ids, collected.ids)
+
+    @property
+    def terms(self) -> Plan:
+        assert self._plan is not None
+        return self._plan
 
     def assignment(self, wanted: Wanted) -> Assign:
         with self._changed:

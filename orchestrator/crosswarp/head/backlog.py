@@ -57,6 +57,13 @@ class Backlog:
         taken, self._waiting = self._waiting, set()
         return taken
 
+    def in_order(self) -> list[int]:
+        return [
+            at
+            for at in dict.fromkeys(itertools.chain(self._first, *self._own.values(), *self._files))
+            if at in self._waiting
+        ]
+
     def upcoming(self, slot: Hashable) -> list[int]:
         """What the slot is likely to get next."""
         likely = itertools.chain(self._first, self._own.get(slot, ()), itertools.chain.from_iterable(self._files))

@@ -166,7 +166,14 @@ class Dispatch:
             self.resume([(name, False) for name in event.ids], 0, event.max_failures, ordered=event.ordered)
         if not self.divisible:
             self._holdings[lease].assigned.update(self._pending.take_all())
-        return [(lease, Plan(ids=self.ids or [], crashes=self._crashes, wary=self.lost_a_lease))]
+        return [
+            (
+                lease,
+                Plan(
+                    ids=self.ids or [], waiting=self._pending.in_order(), crashes=self._crashes, wary=self.lost_a_lease
+                ),
+            )
+        ]
 
     def _assign(self, lease: int, event: Wanted) -> Replies:
         holding = self._holdings[lease]
