@@ -1,0 +1,138 @@
+"""Which worker gets which test, and when."""
+
+from harness import write
+
+HELPERS = """
+    import os, pathlib, time
+    TRACES = pathlib.Path(os.environ["TRACES"])
+
+    def trace(text):
+        with (TRACES / "log").open("a") as log:
+            log.write(f"{text}\\n")
+
+    def traces():
+        return (TRACES / "log").read_text().splitlines()
+
+    def wait_for(check):
+        while not check():
+            time.sleep(0.02)
+"""
+
+
+def run(client, project, files, status, *settings):
+    write(
+        project, {"helpers.py": HELPERS, "job.yaml": f"name: {project.name}\npytest: .\ntimeout: {{test: 2m}}", **files}
+    )
+    (log := client.folder / "log").write_text("")
+    given = [word for each in (f"env.TRACES={client.folder}", *settings) for word in ("--set", each)]
+    return client.run(project / "job.yaml", *given).expect(status), log.read_text().splitlines()
+
+
+def test_last_runs_failures_come_first_unless_the_order_is_fixed(client, project):
+    suite = """
+        import pytest, helpers
+        @pytest.mark.parametrize("case", "abcd")
+        def test_case(case):
+            helpers.trace(case)
+            assert case != "c"
+    """
+    settings = ([], [], ["order=collected"])
+
+    orders = ["".join(run(client, project, {"test_a.py": suite}, 1, "gpus=rtx4090", *each)[1]) for each in settings]
+
+    assert orders == ["abcd", "cabd", "abcd"]
+
+
+def test_no_test_waits_behind_a_slow_one(client, project):
+    """Case 30 comes in the middle of a batch, and ends only when every other test has run."""
+    suite = """
+        import os, pytest, helpers
+        @pytest.fixture(scope="module", autouse=True)
+        def shared():
+            helpers.trace("up")
+            yield
+            helpers.trace("down")
+
+        @pytest.mark.parametrize("case", range(300))
+        def test_case(case):
+            helpers.trace(case)
+            if case == 30:
+                helpers.wait_for(lambda: sum(map(str.isdigit, helpers.traces())) == 300)
+    """
+
+    done, traces = run(client, project, {"test_a.py": suite}, 0, "gpus=a770")
+
+    assert sorted(map(int, filter(str.isdigit, traces))) == list(range(300))
+    assert len(done.lanes["a770"]["cards"]) == 2
+    assert traces.count("up") == traces.count("down")
+
+
+def test_fixtures_live_as_long_as_in_pytest_though_a_slow_test_learns_its_successor_late(client, project):
+    suite = """
+        import time, pytest, helpers
+        @pytest.fixture(scope="module", autouse=True)
+        def shared():
+            helpers.trace(f"up {__name__}")
+            yield
+            helpers.trace(f"down {__name__}")
+            assert __name__ != "test_a"
+
+        @pytest.mark.parametrize("seconds", [0, 0.6, 0.001, 0.61])
+        def test_NAME(seconds):
+            time.sleep(seconds)
+    """
+    files = {f"test_{name}.py": suite.replace("NAME", name) for name in "ab"}
+
+    done, traces = run(client, project, files, 1, "gpus=rtx4090")
+
+    assert traces == ["up test_a", "down test_a", "up test_b", "down test_b"]
+    assert {name: each for name, each in done.outcomes().items() if each != "passed"} == {"test_a[0.61]": "error"}
+
+
+def test_a_spare_that_has_imported_takes_over_and_a_retry_gets_a_fresh_worker(client, project):
+    suite = """
+        import ctypes, os, helpers
+        helpers.trace(f"imported {os.getpid()}")
+
+        def test_crashes_once():
+            helpers.trace(f"ran {os.getpid()}")
+            if sum(line.startswith("ran") for line in helpers.traces()) == 1:
+                helpers.wait_for(lambda: sum(line.startswith("imported") for line in helpers.traces()) == 2)
+                helpers.trace("crash")
+                ctypes.string_at(0)
+
+        def test_follows():
+            pass
+    """
+
+    done, traces = run(client, project, {"test_a.py": suite}, 0, "gpus=rtx4090", "spares=1", "retries=1")
+
+    first, second = (line.split()[1] for line in traces if line.startswith("ran"))
+    assert first != second
+    assert traces.index(f"imported {second}") < traces.index("crash")
+    assert [each["outcome"] for each in done.tests()["test_crashes_once"]["attempts"]] == ["crashed", "passed"]
+    assert done.outcomes()["test_follows"] == "passed"
+
+
+def test_a_spare_that_cannot_start_beside_the_worker_harms_nothing(client, project):
+    suite = """
+        import ctypes, fcntl, helpers
+        lock = (helpers.TRACES / "lock").open("w")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            helpers.trace("refused")
+            raise
+
+        def test_crashes():
+            helpers.wait_for(lambda: "refused" in helpers.traces())
+            ctypes.string_at(0)
+
+        def test_follows():
+            pass
+    """
+
+    done, _ = run(client, project, {"test_a.py": suite}, 1, "gpus=rtx4090", "spares=1")
+
+    assert done.outcomes() == {"test_crashes": "crashed", "test_follows": "passed"}
+    assert done.lanes["rtx4090"]["error"] is None
