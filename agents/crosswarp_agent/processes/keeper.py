@@ -27,6 +27,8 @@ def _become(argv: list[str], env: dict[str, str], cwd: str, expendable: bool, id
             with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
                 score.write("800")
         if ids:
+            # Its first call imports a module, which the other user may be unable to read.
+            os.get_exec_path(env)
             os.setresgid(ids[1], ids[1], ids[1])
             os.setresuid(ids[0], ids[0], ids[0])
         # A change of user would clear it.
