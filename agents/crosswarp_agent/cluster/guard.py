@@ -58,6 +58,11 @@ def private_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="cw-", dir=None if short else "/tmp"))
 
 
+def ray_folder(private: Path) -> Path:
+    """Ray opens its own folder to every user of the host, so that has to lie inside one that stays closed."""
+    return private / "r"
+
+
 def guarded(env: Mapping[str, str], folder: Path, credentials: str) -> dict[str, str]:
     token, _, authority = credentials.partition("\n")
     # Without this file in HOME, Ray probes the cloud providers' metadata addresses.
