@@ -88,7 +88,7 @@ def compare(records: Records, subject: Subject, submission: Submission, *, narro
             found.flaky += sample.status == "flaky"
     history.add_standings(lane, rows)
     comparison = Comparison(
-        base_branch=lineage and lineage.branch,
+        base_branch=lineage.branch if lineage else None,
         compared_with=line[0].milestone if line else None,
         statuses=Counter(stands.status for _, stands, _, _ in rows),
         excused=sum(excused for _, _, excused, _ in rows),
