@@ -5,7 +5,9 @@ import textwrap
 
 LONGEST_LINE = 4000
 
-_ESCAPES = re.compile(r"(?:\x1b|␛)(?:\[[0-9;?]{0,40}+[A-Za-z]|[\]_][^\x07\x1b\n]{0,400}+(?:\x07|\x1b\\))")
+_ESCAPES = re.compile(
+    r"(?:\x1b|␛|\^\[|\\x1b|\\033|\\u001b|\ufffd(?=\[[0-9;]*+m))(?:\[[0-9;?]{0,40}+[A-Za-z]|[\]_][^\x07\x1b\n]{0,400}+(?:\x07|\x1b\\))"
+)
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _STAMP = rf"(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
 _PREFIXES = (
@@ -14,8 +16,11 @@ _PREFIXES = (
     r"#\d{1,4} \d{1,6}\.\d{1,3}",  # docker build
     rf"[EWIF]\d{{4}} {_CLOCK} ++\d++ [^\s\]]{{1,200}}+\](?: \[\d++/[\d_]++\])?",  # torch's loggers
     r"\[rank\d{1,5}\]:(?:(?=[EWIF]\d{4} )[^\]]{1,250}+\])?",
-    r"\([\w.:]{1,60}+ pid=\d{1,8}(?:, ip=[\d.]{7,15})?\)",
+    r"\([\w.:]{1,60}+(?: rank=\d{1,4})? pid=\d{1,8}(?:, ip=[\d.]{7,15})?\)",
     rf"ERROR \d\d-\d\d {_CLOCK} \[?[\w./]{{1,80}}+:\d{{1,6}}\]",
+    r"\[(?:default|node)\d{1,4}\]:|\[\d{1,4},\d{1,4}\]<std(?:out|err)>:",  # torchrun, mpirun
+    r"[a-z][\w.-]{0,60}[_-]\d{1,3} {1,30}+\|",  # docker compose
+    rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK} [\w.-]{{1,80}}+ [\w.-]{{1,80}}+(?:\[\d{{1,8}}\])?:",  # journalctl
 )
 _PREFIX = re.compile(rf"(?:(?:{'|'.join(_PREFIXES)})(?: |$)|##\[error\]){{1,4}}")
 
@@ -27,6 +32,9 @@ def clean_lines(log: str) -> list[str]:
             line = f"{line[: LONGEST_LINE // 2]} … {line[-LONGEST_LINE // 2 :]}"
         prefix = _PREFIX.match(line)
         lines.append((line[prefix.end() :] if prefix else line).rstrip())
+    lines = [line for line in lines if not line.startswith("```")] or [""]
+    if all(line[:1] == ">" for line in lines if line) and len(lines) > 1:
+        lines = [line[2:] for line in lines]
     if all(line[:1] in " \t" for line in lines):
         return textwrap.dedent("\n".join(lines)).split("\n")
     return lines

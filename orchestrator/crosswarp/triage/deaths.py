@@ -22,6 +22,18 @@ LAST_WORDS = 12
 """A process survives many errors. Only one this close to the end of its output can be why it died."""
 
 _NATIVE_FRAME = re.compile(r"\s*+(?:frame )?#\d++[: ]|\s*+\d++ ++\S++ ++0x|\s*+Binary file ")
+_NATIVE_FUNCTION = re.compile(r" (?:in )?((?:[A-Za-z_]\w*+::)*+[A-Za-z_]\w*+) ?[(<]")
+_HANDLER = re.compile(
+    r"llvm::sys::|SignalHandler|signal handler|libc[.-]|pthread|\b(?:raise|abort|gsignal|__assert\w*)\b"
+)
+_NAMED_BY_WHAT: Sequence[Kind] = (
+    "compiler_crash",
+    "device_fault",
+    "environment",
+    "out_of_memory",
+    "out_of_resources",
+    "unsupported",
+)
 _OVERRAN = re.compile(r"^The test |time[d ]*out|ran past", re.IGNORECASE)
 _COMPLAINT = re.compile(r"error|fatal|fail|cannot|not found", re.IGNORECASE)
 
@@ -53,10 +65,15 @@ def explain_signal(evidence: Evidence, signal: str) -> Finding:
     causes: Sequence[Kind] = KINDS if signal == "SIGABRT" else ["out_of_memory"] if signal == "SIGKILL" else []
     if hit := _device_fault(evidence) or _cause(output, causes, compiler=kind in ("segfault", "abort")):
         return from_hit(hit, frames, output)
+    thrown = [line for line in _last_words(output) if "what():" in line and signal == "SIGABRT"]
+    if hit := first_hit(book.select("wrapper", _NAMED_BY_WHAT) + book.select("hint", _NAMED_BY_WHAT), thrown):
+        return from_hit(hit, frames, output)
     last = first_hit(book.select("hint", ["abort"]), _last_words(output)) if kind in ("segfault", "abort") else None
     what = f"{signal}: {from_hit(last, [], []).signature}" if last else signal
-    if kind in ("segfault", "abort") and is_compiling(stack):
+    if kind in ("segfault", "abort") and (is_compiling(stack) or _died_in_a_compiler(evidence.output)):
         kind = "compiler_crash"
+    if not frames and (native := next(iter(_native_functions(evidence.output)), None)):
+        what = f"{what} in {native}"
     return Finding(kind, placed_exactly(what, frames), last.line if last else evidence.ending or "")
 
 
@@ -70,6 +87,9 @@ def explain_exit(evidence: Evidence) -> Finding:
         hit = first_hit(book.select("cause"), output) or first_hit(book.select("hint"), _last_words(output))
     if hit:
         return from_hit(hit, evidence.stack, output)
+    if _died_in_a_compiler(evidence.output):
+        native = next(iter(_native_functions(evidence.output)), "the compiler")
+        return Finding("compiler_crash", placed(f"died in {native}", evidence.stack), evidence.ending or "")
     if evidence.ending:
         return Finding(
             "error", placed(f"exit status {exit_status_in(evidence.ending)}", evidence.stack), evidence.ending
@@ -91,6 +111,19 @@ def _cause(output: Sequence[str], kinds: Sequence[Kind], compiler: bool) -> Hit 
     hit = first_hit(book.select("cause", [kind for kind in kinds if kind != "mismatch"]), _last_words(output))
     # A compiler prints pages of IR after the line that matters.
     return hit or (first_hit(book.select("cause", ["compiler_crash"]), output) if compiler else None)
+
+
+def _innermost_native(output: Sequence[str]) -> list[str]:
+    """Once LLVM is loaded, its handler tops the stack of any crash."""
+    return [line for line in output if _NATIVE_FRAME.match(line) and not _HANDLER.search(line)][:8]
+
+
+def _native_functions(output: Sequence[str]) -> list[str]:
+    return [found[1] for line in _innermost_native(output) if (found := _NATIVE_FUNCTION.search(line))]
+
+
+def _died_in_a_compiler(output: Sequence[str]) -> bool:
+    return any(map(rulebook().compiler_natives.search, _innermost_native(output)))
 
 
 def _last_words(output: Sequence[str]) -> list[str]:

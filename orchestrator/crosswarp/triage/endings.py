@@ -11,20 +11,27 @@ _DESCRIBED = {
     "Floating point exception": "SIGFPE",
     "Floating-point exception": "SIGFPE",
     "Killed": "SIGKILL",
+    "Abort trap": "SIGABRT",
+    "Iot instruction": "SIGABRT",
+    "Illegal hardware instruction": "SIGILL",
 }
 _DESCRIPTION = "|".join(_DESCRIBED)
 _SHELL = re.compile(
-    rf"(?:.{{0,200}}?: line \d+: +\d+ +|\[\d+\]\+? +(?:\d+ +)?)({_DESCRIPTION})\b"
-    rf"|({_DESCRIPTION})(?: +\(core dumped\).*)?$",
+    rf"(?:.{{0,200}}?: line \d+: +\d+ +|\[\d+\]\+? +(?:\d+ +)?|zsh: |srun: error: .{{0,200}}?: )({_DESCRIPTION})\b"
+    rf"|({_DESCRIPTION})(?:: \d+| +\(core dumped\).*)?$",
     re.IGNORECASE,
 )
 _SIGNALLED = re.compile(
-    r"\b(?:died|killed|terminated|received|[Cc]aught|exited|crashed) (?:(?:on|by|with|from|due to) )?(?:signal:? )?"
+    r"\b(?:died|killed|terminated|[Rr]eceived|[Cc]aught|exited|crashed|CRASHED|interrupted) "
+    r"(?:(?:on|by|with|from|due to) )?(?:signal:? )?"
     r"(SIG[A-Z0-9]{2,8}\b|(?<=signal )\d{1,2}\b)"
 )
-_EXITED = re.compile(r"\b(?:exited with (?:status|code)|with exit (?:status|code)|exitcode *:) (-?\d{1,3})\b")
+_EXITED = re.compile(r"\b(?:exited with (?:status|code)|(?:with|Got) exit (?:status|code):?|exitcode *:) (-?\d{1,3})\b")
+_WINDOWS = re.compile(r"Windows fatal exception: (?:access violation|stack overflow)|.{0,80}exit code.{0,20}0xC0000005")
 _TIMED_OUT = re.compile(
     r"\++ Timeout \++$|Timeout \(\d+:\d\d:\d\d[.\d]*\)!|The (?:job|action) .{0,200}(?:maximum execution time|timed out)"
+    r"|ERROR: Job failed: execution took longer|Build timed out|slurmstepd: .{0,200}DUE TO TIME LIMIT"
+    r"|.{0,80}(?:with|Got) exit (?:status|code):? 124\b"
 )
 _HINT = re.compile(r"SIG|signal|exit")
 
@@ -33,13 +40,16 @@ def signal_name(text: str) -> str:
     """SIGSEGV from "SIGSEGV", "segv", "11" or "-11"."""
     name = text.strip().lstrip("-").upper()
     names = {str(known.value): known.name for known in signal.Signals}
-    return names.get(name) or (name if name.startswith("SIG") else f"SIG{name}")
+    name = names.get(name) or (name if name.startswith("SIG") else f"SIG{name}")
+    return "SIGABRT" if name == "SIGIOT" else name
 
 
 def signal_in(line: str) -> str | None:
     _, fatal, reason = line.partition("Fatal Python error: ")
     if fatal:
         return next((name for words, name in _DESCRIBED.items() if reason.startswith(words)), "SIGABRT")
+    if _WINDOWS.match(line):
+        return "SIGSEGV"
     if shell := _SHELL.match(line):
         return _DESCRIBED.get((shell[1] or shell[2]).capitalize())
     if _HINT.search(line) and (signalled := _SIGNALLED.search(line)):

@@ -1,5 +1,6 @@
 """Explain a chain of exceptions by its root cause."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ from crosswarp.triage.signatures import gist, own_frame, placed
 
 ASSERTIONS = ("AssertionError", "Failed")
 LOOKUPS = ("KeyError", "AttributeError", "StopIteration")
+_ASKS_FOR_A_DEVICE = re.compile(r"assert torch\.\w+\.(?:is_available\(\)|device_count\(\) *>=? *\d)(?:,|$)")
+_CHECKING = re.compile(r"test|check|assert|compar|close|verif|expect|equal|match|valid|bench|helper|main|<module>")
 
 
 def explain(evidence: Evidence) -> Finding:
@@ -57,12 +60,16 @@ def _unnamed(evidence: Evidence, messages: list[list[str]], frames: list[Frame])
     if not (in_test or root.type in LOOKUPS) and (
         hit := first_hit(hints, [messages[index][0], line, *_reraised(messages[index])])
     ):
-        return from_hit(hit, frames, evidence.output)
+        if hit.rule.kind == "mismatch":
+            return _mismatch(evidence, line, text, frames)
+        return hang(frames, line) if hit.rule.kind == "hang" else from_hit(hit, frames, evidence.output)
     name = messages[index][0].partition(":")[0].rpartition(".")[2]
     what = ": ".join(filter(None, (name, gist(text, evidence.parameters)))) if name.isidentifier() else gist(line)
     if root.frames and book.compiler_frames.search(root.frames[-1].place):
         return Finding("compiler_crash", placed(what or "no message", frames), line)
-    if asserted and not _inside_library(root):
+    if _sets_up(root) or (asserted and own and _ASKS_FOR_A_DEVICE.match(own.source)):
+        return Finding("environment", what or "no message", line)
+    if asserted and not _inside_library(root) and not _guards_an_argument(root, frames, text):
         return _mismatch(evidence, root.lines[0], text, frames)
     return Finding("error", placed(what or "no message", frames), line)
 
@@ -79,6 +86,23 @@ def _telling(chain: Sequence[Raised]) -> int:
 
 def _compiles(chain: Sequence[Raised], frames: Sequence[Frame]) -> bool:
     return is_compiling(frames) or any(raised.type == "InterpreterError" for raised in chain)
+
+
+def _sets_up(raised: Raised) -> bool:
+    """Whatever fails while a library finds its driver, builds its helpers or reads its cache is the host's doing."""
+    book = rulebook()
+    below = itertools.takewhile(lambda frame: book.library_frames.search(frame.path), reversed(raised.frames))
+    return any(book.set_up_frames.search(frame.place) for frame in below)
+
+
+def _guards_an_argument(raised: Raised, frames: Sequence[Frame], text: str) -> bool:
+    """An assertion in the code under test, rather than in the test or in a helper that compares."""
+    if not raised.frames or raised.type != "AssertionError" or len(frames) < 2:
+        return False
+    last = raised.frames[-1]
+    place = "/".join(last.path.split("/")[-2:])
+    numeric = re.search(r"close|isnan|isfinite|\babs\(|tol\b", f"{last.source} {text}")
+    return bool(last.function) and not (numeric or _CHECKING.search(f"{place} {last.function}".lower()))
 
 
 def _inside_library(raised: Raised) -> bool:

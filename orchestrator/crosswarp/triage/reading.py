@@ -5,6 +5,7 @@ import re
 from crosswarp.triage import endings
 from crosswarp.triage.cleaning import clean_lines
 from crosswarp.triage.evidence import Evidence, Frame, Raised
+from crosswarp_jobs.postmortem import SECTIONS
 
 LONGEST_MESSAGE = 200
 
@@ -12,12 +13,16 @@ _TITLE = re.compile(r"_{1,200}+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*) _+
 _SECTION = re.compile(r"[-=]{3,200}+ (.+) [-=]{3}")
 _GROUP_MARGIN = re.compile(r" {2,16}+[|+](?: |$)")
 _PYTHON_FRAME = re.compile(r'\s*+File "([^"]*+)", line [\d?]++(,)?(?: in (.+))?')
+_NOTEBOOK_FRAME = re.compile(r"File ([^\s\"]++)(?<=\d,) in (?:[\w<>]++\.)*+([\w<>]++)\(")
+_RICH_FRAME = re.compile(r"│ (\S+):\d++ in (\S++) ++│$")
 _PYTEST_FRAME = re.compile(r"([^\s:][^:]*+):\d++:(?: in (\S+)| [\w.]++)?$")
 _DEFINITION = re.compile(r"(?:[> ] {3})?(?:async )?def (\w+)")
 _ARGUMENT = re.compile(r"[A-Za-z_]\w*+ ++= ")
 _WORD_VALUE = re.compile(r"= '([A-Za-z][\w-]{2,40})'")
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*+(?::|$)")
-_EXCEPTION_NAME = re.compile(r"[\w.]*(?:Error|Exception|OutOfResources|Failure|Failed|LanguageConstruct)(?::|$)")
+_EXCEPTION_NAME = re.compile(
+    r"[\w.]*(?:Error|Exception|OutOfResources|Failure|Failed|LanguageConstruct|Expired|Timeout|exc\.\w++)(?::|$)"
+)
 _SUMMARY = re.compile(r"(?:FAILED|ERROR) (?:\[[\d.]++s\] )?\S+\.py(?:::|$| )")
 _PROGRESS = re.compile(r"[^\s:]++::[\w:]++(?:\[.*?\](?= |$))? ?")
 _THREAD = re.compile(r"(Current thread|Thread|Stack) .{0,100}\(most recent call first\)|~+ Stack of ")
@@ -63,8 +68,8 @@ class _Reader:
             return
         if line[:1] in "_-=" and self._heading(line):
             self.marked, self.message, self.in_traceback = None, None, False
-        elif self.section == "warnings":
-            return
+        elif self.section == "aside":
+            self.section = "output" if line == "Kernel log:" else "aside"
         elif self.section == "report" and (line == "E" or line.startswith("E  ")):
             self._marked_line(line[1:])
         else:
@@ -87,7 +92,7 @@ class _Reader:
         if section := _SECTION.match(line):
             name = section[1]
             captured = name == "output" or name.startswith("Captured")
-            self.section = "output" if captured else "warnings" if name == "warnings summary" else "report"
+            self.section = "output" if captured else "aside" if name in ("warnings summary", *SECTIONS) else "report"
         return section is not None
 
     def _marked_line(self, text: str) -> None:
@@ -115,13 +120,17 @@ class _Reader:
     def _line(self, line: str) -> None:
         if line.startswith(_CHAINED):
             self.chained, self.message = True, None
-        elif line.endswith("Traceback (most recent call last):"):
+        elif line.endswith(("Traceback (most recent call last):", "  Traceback (most recent call last)")):
             self.frames, self.in_traceback, self.message = [], True, None
         elif thread := _THREAD.match(line):
             self.threads.append((thread[1] == "Current thread", []))
             self.message = None
         elif frame := _PYTHON_FRAME.match(line):
             self._python_frame(Frame(frame[1].replace("\\", "/"), frame[3] or ""), dumped=frame[2] is None)
+        elif frame := _NOTEBOOK_FRAME.match(line) or _RICH_FRAME.match(line):
+            self._python_frame(Frame(frame[1].rstrip(",").rsplit(":", 1)[0].replace("\\", "/"), frame[2]), dumped=False)
+        elif line.startswith(("│", "╭─", "╰─")) or (self.in_traceback and line.startswith(("-> ", "--> ", "---> "))):
+            return
         elif self.in_traceback and line[:1] in " \t":
             self._source(line)
         elif _EXCEPTION.match(line) and (self.in_traceback or self._stands_alone(line)):

@@ -22,6 +22,7 @@ class Rule:
     name: str | None = None
     keep: str | None = None
     placed: bool = True
+    about: re.Pattern[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Rulebook:
     compiler_frames: re.Pattern[str]
     compiler_callers: re.Pattern[str]
     front_end_frames: re.Pattern[str]
+    set_up_frames: re.Pattern[str]
+    compiler_natives: re.Pattern[str]
 
     def select(self, strength: Strength, kinds: Sequence[Kind] = KINDS) -> list[Rule]:
         return [rule for rule in self.rules if rule.strength == strength and rule.kind in kinds]
@@ -61,9 +64,10 @@ def rulebook() -> Rulebook:
     )
 
 
-def _rule(kind: Kind, when: list[str], **options: Any) -> Rule:
+def _rule(kind: Kind, when: list[str], about: list[str] | None = None, **options: Any) -> Rule:
     options.setdefault("placed", kind not in ("environment", "unsupported"))
-    return Rule(kind, tuple(tuple(phrase.lower().split("*")) for phrase in when), **options)
+    words = re.compile(rf"(?<![a-z/-])(?:{'|'.join(about)})s?(?![a-z/-])") if about else None
+    return Rule(kind, tuple(tuple(phrase.lower().split("*")) for phrase in when), about=words, **options)
 
 
 def first_hit(rules: Iterable[Rule], lines: Sequence[str]) -> Hit | None:
@@ -73,7 +77,7 @@ def first_hit(rules: Iterable[Rule], lines: Sequence[str]) -> Hit | None:
         possible = [pieces for pieces in rule.phrases if pieces[0] in text and all(map(text.__contains__, pieces))]
         for line, lower in zip(lines, lowered, strict=True) if possible else ():
             starts = [start for pieces in possible if (start := _find(pieces, lower)) >= 0]
-            if starts:
+            if starts and (rule.about is None or rule.about.search(lower)):
                 return Hit(rule, line, min(starts))
     return None
 

@@ -1,6 +1,7 @@
 # What drivers, compilers and libraries print, and the failure kind that it means. The first rule that matches wins.
 #
 # when      Phrases, of which a line must hold one. Case is ignored, and * stands for any text.
+# about     Regular expressions for whole words, of which the line must hold one as well.
 # strength  cause (the default): names the fault, in an exception or in a dead process's output.
 #           wrapper: says only that a step failed, so a cause in the test's output comes first.
 #           hint: everyday words, trusted only in an exception that nothing else explains.
@@ -19,6 +20,10 @@ survived:
   - "fallback to"
   - "skipping"
   - "ignoring"
+  - "will retry"
+  - "will fall back"
+  - "trying again"
+  - "recompiling"
   - "to enable device-side assertions"
 
 # Regular expressions over a frame's path. The compiler's and its callers' are over `path:function`.
@@ -39,6 +44,15 @@ frames:
     - 'triton/backends/intel/driver\.py:load_binary'
   front_end_frames:
     - 'triton/language/|triton/compiler/code_generator\.py'
+  set_up_frames:
+    - 'triton/(?:runtime/(?:build|cache|driver)|common/build|knobs|windows_utils)\.py'
+    - 'triton/backends/\w{1,20}/driver\.py:(?:\w{0,20}_dirs?|find_\w+|_get_path_\w+|compile_module_from_src)$'
+    - 'triton/backends/\w{1,20}/compiler\.py:(?:_path_to_\w+|path_to_\w+|get_ptxas\w*|ptx_get_version)$'
+    - 'torch/(?:cuda|xpu)/__init__\.py:(?:_lazy_init|init)$'
+    - 'torch/utils/cpp_extension\.py|torch/_ops\.py:load_library|ctypes/__init__\.py'
+  # Over a line of a native stack.
+  compiler_natives:
+    - '\b(?:mlir|llvm|IGC|vISA|SPIRV|lld)::|lib(?:igc|igdfcl|ocloc|amd_comgr|nvidia-ptxjit|nvrtc|nvJitLink|LLVM)'
 
 rules:
   # First, because these messages go on to quote values and expected errors.
@@ -59,14 +73,20 @@ rules:
       - "The values for attribute * do not match"
       - "Jacobian mismatch"
       - "Backward is not reentrant"
+      - "Jacobian computed with forward mode mismatch"
+      - "are not equal!"
+      - "AssertionError: * unexpectedly found in "
+      - "AssertionError: * not triggered"
 
   - kind: hang
-    when: ["Failed: Timeout >", "Failed: Timeout (>", "TimeoutExpired: ", "Watchdog caught collective operation timeout"]
+    when: ["Failed: Timeout >", "Failed: Timeout (>", "TimeoutExpired: ", "Watchdog caught collective operation timeout",
+           "terminated or timed out after", "watchdog got stuck", "Watchdog timeout"]
 
   # Device faults
   - kind: device_fault
     name: illegal memory access
-    when: ["illegal memory access", "cudaErrorIllegalAddress", "hipErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS"]
+    when: ["illegal memory access", "cudaErrorIllegalAddress", "hipErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS",
+           "CUDA_EXCEPTION_14", "Warp Illegal Address", "Warp Out-of-range Address"]
   - kind: device_fault
     name: device-side assert
     when: ["device-side assert triggered", "cudaErrorAssert", "CUDA_ERROR_ASSERT"]
@@ -86,13 +106,15 @@ rules:
   - kind: device_fault
     name: device lost
     when: ["ERROR_DEVICE_LOST", "ERROR_DEVICE_REQUIRES_RESET", "[ZE]: 0x70000001", "[ZE]: 0x70000006",
-           "[ZE]: 1879048193", "GPU is lost", "device was lost"]
+           "[ZE]: 1879048193", "GPU is lost", "device was lost", "device lost", "ErrorDeviceLost",
+           "ERROR_DEVICE_REMOVED", "ERROR_DEVICE_HUNG", "GPU requires reset"]
   - kind: device_fault
     name: memory access fault
     when: ["Memory access fault by GPU"]
   - kind: device_fault
     name: page fault on the GPU
-    when: ["Segmentation fault from GPU", "Unexpected page fault from GPU", "amdgpu*page fault (src_id"]
+    when: ["Segmentation fault from GPU", "Unexpected page fault from GPU", "Memory Fault Error",
+           "GPU page fault", "L2_PROTECTION_FAULT", "amdgpu*page fault (src_id"]
   - kind: device_fault
     name: GPU hang
     when: ["GPU Hang", "amdgpu*ring * timeout", "i915*Resetting * for ", "Fence expiration time out", "Timedout job: "]
@@ -104,6 +126,7 @@ rules:
       - "HSA_STATUS_ERROR_EXCEPTION"
       - "HSA_STATUS_ERROR_INVALID_PACKET_FORMAT"
       - "HSA_STATUS_ERROR_FATAL"
+      - "HSA_STATUS_ERROR_INVALID_CODE_OBJECT*aborting"
   - kind: device_fault
     name: Xid
     keep: 'Xid \([^)]{0,40}\): \d+, (?:pid=[^,]{0,20}, )?(?:name=[^,]{0,40}, )?(.*)'
@@ -131,6 +154,22 @@ rules:
       - "GPU reset begin"
       - "Invalid __global__ "
       - "Invalid __shared__ "
+      - "Invalid __local__ "
+      - "cudaErrorLaunchTimeout"
+      - "CUDA_ERROR_LAUNCH_TIMEOUT"
+      - "cudaErrorECCUncorrectable"
+      - "CUDA_ERROR_ECC_UNCORRECTABLE"
+      - "cudaErrorContained"
+      - "CUDA_ERROR_HARDWARE_STACK_ERROR"
+      - "CUDA_ERROR_INVALID_PC"
+      - "CUDA_ERROR_INVALID_ADDRESS_SPACE"
+      - "CUDA Exception: "
+      - "ERROR_SURVIVABILITY_MODE"
+      - "context reset due to GPU hang"
+      - "MES failed to respond"
+      - "VRAM is lost"
+      - "GPU core dump created"
+      - "Unable to determine the device handle for GPU"
 
   # Resources of one kernel
   - kind: out_of_resources
@@ -167,6 +206,26 @@ rules:
       - "ERROR_INVALID_GROUP_SIZE_DIMENSION"
       - "HSA_STATUS_ERROR_OUT_OF_REGISTERS"
       - "HSA_STATUS_ERROR_INVALID_ALLOCATION"
+      - "[ZE]: 0x78000013"
+      - "ERROR_INVALID_WORK_ITEM_SIZE"
+      - "CL_INVALID_WORK_GROUP_SIZE"
+      - "work-group size*exceeds"
+      - "Number of work-groups exceed"
+      - "Too big local memory"
+      - "exceeded max permitted"
+      - "exceeds HW supported limit"
+      - "Formal parameter space overflowed"
+      - "uses too much global constant data"
+      - "register limit (*) exceeded"
+      - "addressable * registers (*) exceeds limit"
+      - "failed to allocate*tensor memory"
+      - "Excessive local memory allocation"
+      - "exceeds the recommended Triton blocksize"
+      - "cudaErrorCooperativeLaunchTooLarge"
+      - "Kernel requires too many threads"
+
+  - kind: environment
+    when: ["cannot allocate memory in static TLS block"]
 
   # Memory
   - kind: out_of_memory
@@ -191,9 +250,15 @@ rules:
       - "MEM_OBJECT_ALLOCATION_FAILURE"
       - "Allocation is out of device memory"
       - "HSA_STATUS_ERROR_OUT_OF_RESOURCES"
+      - "out of device memory"
+      - "Not enough memory*on device"
+      - "ErrorOutOfDeviceMemory"
+      - "Cuda failure 2 "
+      - "Failed to CUDA calloc"
+      - "Failed to allocate*device memory"
   - kind: out_of_memory
     name: allocation larger than the device allows
-    when: ["can NOT allocate memory block", "ERROR_UNSUPPORTED_SIZE"]
+    when: ["can NOT allocate memory block", "ERROR_UNSUPPORTED_SIZE", "[ZE]: 0x78000009", "ERROR_INVALID_BUFFER_SIZE"]
   - kind: out_of_memory
     name: out of host memory
     when:
@@ -209,6 +274,10 @@ rules:
       - "oom-kill"
       - "OOMKilled"
       - "Killed signal terminated program"
+      - "CL_OUT_OF_HOST_MEMORY"
+      - "virtual memory exhausted"
+      - "node running low on memory"
+      - "[ZE]: 1879048194"
 
   # The host's set-up
   - kind: environment
@@ -336,6 +405,41 @@ rules:
       - "No matching distribution found"
       - "Could not resolve host"
       - "Temporary failure in name resolution"
+      - "[ZE]: 0x70010000"
+      - "[ZE]: 0x70020000"
+      - "[ZE]: 0x78000002"
+      - "ROCk module is NOT loaded"
+      - "Unable to open /dev/dri"
+      - "HSA_STATUS_ERROR_NOT_INITIALIZED"
+      - "HIP*: initialization error"
+      - "CUDA_ERROR_NOT_INITIALIZED"
+      - "cudaErrorSystemDriverMismatch"
+      - "cudaErrorDevicesUnavailable"
+      - "cudaErrorNoDevice"
+      - "Error while creating shared memory segment"
+      - "symbol lookup error"
+      - "file too short"
+      - "Error #15: Initializing lib"
+      - "MKL_THREADING_LAYER"
+      - "MKL FATAL ERROR: Cannot load"
+      - "unsupported GNU version"
+      - "cannot execute 'cc1"
+      - "operator torchvision::* does not exist"
+      - "compiled against*API version"
+      - "Cannot open*/dev/nvidia"
+      - "miopen*database*unable to open"
+      - "unable to open database file"
+      - "attempt to write a readonly database"
+      - "Input/output error"
+      - "Address already in use"
+      - "EADDRINUSE"
+      - "CERTIFICATE_VERIFY_FAILED"
+      - "Name or service not known"
+      - "getpwuid(): uid not found"
+      - "Can't initialize NVML"
+      - "XPU device count is zero"
+      - "could not select device driver"
+      - "nvrtc: error: failed to open"
   - kind: environment
     name: command not found
     keep: '([\w+.-]{1,60}): command not found|([\w+.-]{1,60}): not found|No such file or directory: ''(?:[^'']{0,400}/)?([\w+.-]{1,40})'''
@@ -358,7 +462,8 @@ rules:
     when: ["is not currently implemented for the", "Could not run '*' with arguments from the"]
   - kind: unsupported
     name: no kernel image for this device
-    when: ["no kernel image is available", "NoBinaryForGpu", "NO_BINARY_FOR_GPU", "invalid device function"]
+    when: ["no kernel image is available", "NoBinaryForGpu", "NO_BINARY_FOR_GPU", "NoKernelImageForDevice",
+           "Unable to find code object for all current devices", "No compatible code objects found"]
   - kind: unsupported
     when:
       - "Required aspect * is not supported"
@@ -407,13 +512,52 @@ rules:
       - "error: operation not supported"
       - "Unsupported conversion from"
       - "unsupported target: 'gfx"
+      - "invalid device function"
+      - "computeCapability not supported"
+      - "invalid value for --gpu-architecture"
+      - "Unsupported gpu architecture"
+      - "is not a recognized processor for this target"
+      - "does not have a deterministic implementation"
+      - "does not support*aspect"
+      - "aspect::* not supported"
+      - "ERROR_UNSUPPORTED_ENUMERATION"
+      - "ERROR_UNSUPPORTED_IMAGE_FORMAT"
+      - "HSA_STATUS_ERROR_INVALID_ISA"
+      - "double precision*not supported"
+      - "requires*cl_khr_"
+      - "requires*cl_intel_"
+      - "No operator found for `"
+      - "Tried to instantiate dummy base class"
+  - kind: unsupported
+    when:
+      - "not supported"
+      - "not yet supported"
+      - "not currently supported"
+      - "n't supported"
+      - "unsupported"
+      - "not support"
+      - "n't support"
+      - "no support"
+      - "only support"
+      - "supports only"
+      - "supported only"
+      - "only available"
+      - "only implemented"
+      - "not implemented"
+      - "not yet available"
+      - "lacks"
+    about:
+      ["(?:this|the|your|current|on|for|by) (?:device|gpu|hardware|platform|target|back ?end)", "architecture", "arch",
+       "xpu", "rocm", "amd", "nvidia", "hip", 'sm_?\d+a?', 'gfx\w+', "(?:compute|cuda) ?capability", "volta", "turing",
+       "ampere", "ada", "hopper", "blackwell", 'cdna\d?', 'rdna\d?', 'mi\d{3}x?', "pvc", "dg2", "bmg", "xe2", "dpas"]
 
   # The compiler. An assertion or diagnostic names the bug, wherever the kernel came from.
   - kind: compiler_crash
     name: assertion
     keep: 'Assertion [`''](.{1,400})'' failed'
     placed: false
-    when: ["llvm*Assertion `*failed", "mlir*Assertion `*failed", "triton*Assertion `*failed", "IGC*Assertion `*failed"]
+    when: ["llvm*Assertion `*failed", "mlir*Assertion `*failed", "triton*Assertion `*failed", "IGC*Assertion `*failed",
+           "/lib/Dialect/*Assertion `*failed", "/lib/Conversion/*Assertion `*failed", "SPIRV*Assertion `*failed"]
   - kind: compiler_crash
     name: LLVM error
     keep: 'LLVM ERROR: (.*)'
@@ -451,6 +595,23 @@ rules:
       - "error in backend: "
       - "Broken module found"
       - "Broken function found"
+      - "error: *failed to materialize"
+      - "error: failed to verify"
+      - "error: *Could not find*layout"
+      - "error: *invalid element type in packLLElements"
+      - "error: *size mismatch when packing elements"
+      - "InvalidBuiltinSetName"
+      - "InvalidFunctionCall: "
+      - "InvalidLlvmModule"
+      - "UnimplementedOpCode"
+      - "error: parsing vISA inline assembly failed"
+      - "IGC: error"
+      - "vISA error"
+      - "Instruction does not dominate all uses"
+      - "failed to parse*LLVM IR"
+      - "Failed to translate TritonGPU to LLVM"
+      - "AMD_COMGR_STATUS_ERROR"
+      - "nvrtc: error"
   - kind: compiler_crash
     keep: 'while executing \[`(\w+)`'
     name: pass failed
@@ -461,7 +622,7 @@ rules:
   - kind: compile_error
     strength: wrapper
     when: ["CompilationError", "CompileTimeAssertionFailure", "UnsupportedLanguageConstruct",
-           "exceeds triton maximum tensor numel"]
+           "exceeds triton maximum tensor numel", "Cannot access global variable"]
   - kind: environment
     strength: wrapper
     name: the host's compiler failed
@@ -473,6 +634,13 @@ rules:
       - "Command '[*icpx'*returned non-zero"
       - "Command '[*_utils.c*returned non-zero"
       - "Command '[*__triton_launcher.c*returned non-zero"
+      - "Command '[*cl.exe'*returned non-zero"
+      - "Command '[*tcc.exe'*returned non-zero"
+      - "Command '[*c++'*returned non-zero"
+      - "Command '[*ldconfig'*returned non-zero"
+      - "Command '['where', *returned non-zero"
+      - "Command '*-smi*returned non-zero"
+      - "Command '*rocminfo*returned non-zero"
   - kind: compiler_crash
     strength: wrapper
     name: native build failed
@@ -510,9 +678,18 @@ rules:
       - "IndexError: map::at"
       - "error encountered during parsing"
       - "Parse MLIR file failed"
+      - "Build failed with error code"
+      - "ERROR_INVALID_NATIVE_BINARY"
+      - "[ZE]: 0x7800000f"
+      - "ERROR_INVALID_KERNEL_NAME"
+      - "CUDA_ERROR_INVALID_PTX"
+      - "Command '*llvm-spirv"
+      - "Command '*spirv-"
+      - "Code object build failed"
+      - "Failures have been detected while processing an MLIR"
   - kind: environment
     strength: wrapper
-    when: ["device kernel image is invalid"]
+    when: ["device kernel image is invalid", "could not create an engine", "CUDA_ERROR_INVALID_IMAGE"]
   - kind: device_fault
     strength: wrapper
     when: ["_STATUS_EXECUTION_FAILED", "ERROR_DEVICE_NOT_AVAILABLE"]
@@ -524,11 +701,13 @@ rules:
   - kind: segfault
     strength: wrapper
     name: a child process died on SIGSEGV
-    when: ["died with <Signals.SIGSEGV", "terminated with signal SIGSEGV", "killed by signal: Segmentation fault"]
+    when: ["died with <Signals.SIGSEGV", "terminated with signal SIGSEGV", "CRASHED with signal 11",
+           "killed by signal: Segmentation fault"]
   - kind: abort
     strength: wrapper
     name: a child process died on SIGABRT
-    when: ["died with <Signals.SIGABRT", "terminated with signal SIGABRT", "killed by signal: Aborted"]
+    when: ["died with <Signals.SIGABRT", "terminated with signal SIGABRT", "CRASHED with signal 6",
+           "killed by signal: Aborted"]
   - kind: out_of_memory
     strength: wrapper
     name: a child process died on SIGKILL
@@ -536,12 +715,31 @@ rules:
   - kind: error
     strength: wrapper
     when: ["Triton Error [", "CUDA error", "HIP error", "miopenStatus", "Native API failed", "UR error", "backend failed",
-           "returned non-zero exit status", "Error building extension", "NoValidChoicesError", "No valid triton configs"]
+           "returned non-zero exit status", "Error building extension", "NoValidChoicesError", "No valid triton configs",
+           "could not create a primitive", "could not execute a primitive", "_STATUS_", "_RESULT_ERROR_", "cuDNN error",
+           "NCCL error", "CUDA driver error", "CppCompileError", "without setting an exception", "with an exception set",
+           "initialization failed", "subprocess*exited", "terminated abruptly", "exited unexpectedly", "SubprocException",
+           "ChildFailedError", "exited with error code", "PyCapsule"]
+
+  - kind: error
+    strength: hint
+    keep: '(\w*(?:Error|Unsupported\w*): .*)'
+    when: ["unsupported operand type", "not supported between instances", "object does not support", "unsupported format",
+           "_dynamo.exc.Unsupported", "UnsupportedOperation", "unsupported pickle", "must be on the same", "to be on the same"]
+  - kind: hang
+    strength: hint
+    when: ["TimeoutError", "timed out after", "timed out waiting", "deadlock detected", "did not finish within"]
+  - kind: mismatch
+    strength: hint
+    when: ["not close", "max*diff", "relative error", "relative diff", "abs*diff", "tolerance", "allclose", "GradcheckError",
+           "accuracy*fail", "fail_accuracy", "results*differ", "results*mismatch", "outputs*differ", "output mismatch",
+           "numerical mismatch", "not match*reference", "differs from*reference", "incorrect result", "wrong result"]
 
   - kind: environment
     strength: hint
     keep: '(?:Import|Permission)Error: (?:\[Errno \d+\] )?(Permission denied|.*)'
-    when: ["ImportError", "PermissionError", "ModuleNotFoundError", "PackageNotFoundError"]
+    when: ["ImportError", "PermissionError", "ModuleNotFoundError", "PackageNotFoundError", "DistributionNotFound",
+           "VersionConflict"]
   - kind: environment
     strength: hint
     when:
@@ -571,9 +769,17 @@ rules:
       - "unable to load*librar"
       - "environment variable*not set"
       - "Network is unreachable"
+      - "Connection refused"
+      - "Max retries exceeded with url"
+      - "couldn't connect to 'http"
+      - "Can't start new thread"
+      - "requires*to be installed"
+      - "is required*install"
   - kind: out_of_memory
     strength: hint
-    when: ["out of memory", "failed to allocate", "unable to allocate", "not enough memory"]
+    when: ["out of memory", "failed to allocate", "unable to allocate", "not enough memory", "insufficient memory",
+           "could not allocate", "cannot allocate", "allocation failed", "allocation failure", "not enough*device memory",
+           "not enough GPU memory", "free memory*is less than", "No available memory", "memory exhausted", "bad allocation"]
   - kind: out_of_resources
     strength: hint
     when:
@@ -590,10 +796,16 @@ rules:
       - "too many registers"
       - "too many threads"
       - "invalid configuration argument"
-  - kind: error
+  - kind: out_of_resources
     strength: hint
-    keep: '(TypeError: .*)'
-    when: ["unsupported operand type", "not supported between instances", "object does not support", "unsupported format"]
+    when: [exceed, "too large", "too many", "too much", "too big", "not enough", insufficient, "larger than", "more than",
+           "out of", "limit", "not fit"]
+    about: ["(?:shared|local|private|tensor|constant) memory", smem, slm, lds, tmem, "scratch(?: space)?", register, '[vsa]gpr',
+            grf, "threads? per", "work[- ]?(?:group|item)", warp, "block ?size", barrier]
+  - kind: device_fault
+    strength: hint
+    when: ["fault", " hang", " hung", " lost", " reset", wedged, "not responding", unrecoverable, uncorrectable]
+    about: ["(?:gpu|device|xpu)(?: \\w+){0,3} (?:fault(?:ed)?|hang|hung|lost|reset|wedged|not responding|unrecoverable)", ecc]
   - kind: unsupported
     strength: hint
     placed: true
@@ -615,6 +827,30 @@ rules:
       - "no support for"
       - "only available on"
       - "unimplemented"
+      - "does not implement"
+      - "not yet implemented"
+      - "isn't supported"
+      - "supports only"
+      - "unsupport "
+      - "No kernel*registered"
+      - "no viable backend"
+  - kind: unsupported
+    strength: hint
+    placed: true
+    when: [require, "needs ", "or newer", "or higher", "or later", "not available", "not compatible", "incompatible"]
+    about: ['sm_?\d+a?', 'gfx\w+', capability, volta, turing, ampere, ada, hopper, blackwell, 'cdna\d?', 'mi\d{3}x?', h100, a100,
+            "(?:this|your|current) (?:device|gpu|hardware|platform|architecture)", "tensor core", dpas, xmx, tma]
+  - kind: environment
+    strength: hint
+    when: ["not found", "n't find", "not find", "to find", "not locate", "to locate", "not be found", "missing", "not detected",
+           "not available", "unavailable", "no available", "not load", "to load", "not be loaded", "not open", "to open",
+           "not initiali", "to initiali", "initialization fail", "setup failed", "not set", "too old", "outdated", "upgrade",
+           "compiled without", "built without", "not compiled", "not built", "not enabled", "was compiled", "reinstall",
+           "no such file", "not exist", "permission"]
+    about: [driver, runtime, "librar(?:y|ies)", 'lib\w+\.so', '\w+\.dll', compiler, toolkit, toolchain, header, package, extension,
+            "(?:cuda|rocm|hip|xpu|sycl|oneapi|cudnn|nccl|triton|torch)[ _](?:is|was|not|home|path|root|version|support|setup|install\\w*)",
+            "without (?:cuda|rocm|xpu)", "(?:cuda|rocm|hip|xpu) (?:device|unavailable)", gpu, accelerator, "level[ _-]zero", opencl, nvml, nvcc, ptxas, cuobjdump, nvdisasm,
+            hipcc, icpx, ocloc, gcc, clang, ninja, cmake, "cache dir\\w*"]
   # A process's last words before SIGABRT. They sharpen the signature and leave the kind alone.
   - kind: abort
     strength: hint
