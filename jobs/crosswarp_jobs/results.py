@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from crosswarp_jobs.cards import SeenDevice
 from crosswarp_jobs.compiles import Compile
+from crosswarp_jobs.repeats import Finding, Reproduction
 
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "crashed", "timeout", "not_run"]
 Verdict = Literal["passed", "failed", "incomplete", "cancelled"]
@@ -35,6 +36,9 @@ class Failure(BaseModel):
     signature: str
     message: str
     log: str = ""
+    kernel: str | None = None
+    """The last one that a dead worker compiled or launched."""
+    threads_per_warp: int | None = None
 
 
 class Attempt(BaseModel):
@@ -119,6 +123,7 @@ class FaultResult(BaseModel):
     links: list[str]
     example: str
     command: str | None
+    bisect: str | None = None
 
 
 class Vanished(BaseModel):
@@ -182,6 +187,8 @@ class LaneResult(BaseModel):
     statuses: dict[Status, int] = {}
     excused: int = 0
     stale_entries: list[str] = []
+    repro: Finding | None = None
+    drift: list[str] = []
 
     @property
     def declared(self) -> bool:
@@ -212,7 +219,7 @@ class RunResult(RunSummary):
     compiles: list[CompileResult] = []
     measurements: list[dict[str, object]] = []
     comparisons: list[dict[str, object]] = []
-    repro: None = None
+    repro: Reproduction | None = None
 
 
 class LogEntry(BaseModel):

@@ -41,8 +41,10 @@ class Subject:
     undecided: int
 
 
-def chose_tests(submission: Submission) -> bool:
+def chose_tests(submission: Submission, spec: LaneSpec) -> bool:
     """Whether the command line replaced a job file's choice of tests."""
+    if spec.repeat:
+        return True
     keys = {each.partition("=")[0].strip().rpartition(".")[2] for each in submission.set}
     return submission.job_file != NO_JOB_FILE and (submission.args is not None or "pytest" in keys)
 
@@ -95,7 +97,7 @@ def compare(records: Records, subject: Subject, submission: Submission, *, narro
     )
     history.add(subject.job_name, spec.id, entry, comparison, _same_tests_as(subject, entry, line))
     found.stale = [f"{file}: {each.test} is expected to fail as {each.kind}, and passed." for each in surprises]
-    if entries and not chose_tests(submission) and not records.problems(lane):
+    if entries and not chose_tests(submission, spec) and not records.problems(lane):
         files = {name.partition("::")[0] for name in history.names(lane)} if spec.suite else None
         found.stale += [f"{file}: {each.test} matches no test." for each in expecting.unmatched(entries, naming, files)]
     return found
@@ -119,7 +121,7 @@ def _entry(records: Records, subject: Subject, submission: Submission, narrowed:
         narrowed=narrowed,
         args=submission.args,
         settings=[each for each in submission.set if each.partition("=")[0].strip() not in JudgingKeys.model_fields],
-        finished=not subject.undecided and not records.problems(subject.lane),
+        finished=not (subject.undecided or subject.spec.repeat or records.problems(subject.lane)),
     )
 
 
@@ -205,6 +207,6 @@ def _proves_nothing(subject: Subject, records: Records, tests: Sequence[tuple[in
 
 def _same_tests_as(subject: Subject, entry: Entry, line: Sequence[Entry]) -> int | None:
     """The lane that shows which tests have vanished. Another job, or other arguments, choose other tests."""
-    if subject.spec.history not in (None, subject.job_name):
+    if subject.spec.repeat or subject.spec.history not in (None, subject.job_name):
         return None
     return next((each.lane for each in line if (each.args, each.settings) == (entry.args, entry.settings)), None)

@@ -44,10 +44,10 @@ def judge(ledger: "Ledger", lane: "Lane") -> Verdict:
 
 
 def _compare(ledger: "Ledger", lane: "Lane") -> Findings:
-    if lane.dispatch.ids is None:
-        return Findings()
+    if lane.dispatch.ids is None or lane.spec.kind == "repro":
+        return Findings(unexcused=len(BAD & ledger.records.counts(lane.id).keys()))
     submission, narrowed = ledger.records.history.submission(lane.run.id)
-    if chose_tests(submission):
+    if chose_tests(submission, lane.spec):
         ledger.records.history.drop_stale_notes(lane.id)
     subject = Subject(lane.run.id, lane.run.job_name, lane.id, lane.spec, lane.dispatch.undecided)
     return compare(ledger.records, subject, submission, narrowed=narrowed)

@@ -9,6 +9,7 @@ from crosswarp.reports import digest, triage
 from crosswarp.reports.compiles.analysis import analyse
 from crosswarp.reports.compiles.html import Section
 from crosswarp.reports.markup import is_web_address
+from crosswarp.repro.wording import sentences
 from crosswarp_jobs.results import BAD, OUTCOMES, RunResult, TestResult, format_counts
 from crosswarp_jobs.units import format_duration, format_size
 
@@ -69,6 +70,7 @@ def render(result: RunResult) -> str:
         run=result,
         digest=digest,
         triage=triage,
+        repeated=sentences(result),
         faults=faults,
         most_faults=MAX_FAULTS,
         section=Section(analysis) if analysis else None,

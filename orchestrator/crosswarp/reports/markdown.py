@@ -7,6 +7,7 @@ from crosswarp.reports.compiles import markdown as compiles
 from crosswarp.reports.compiles.analysis import analyse
 from crosswarp.reports.digest import plural
 from crosswarp.reports.markup import bullets, code, link, sentence, table
+from crosswarp.repro.wording import sentences
 from crosswarp_jobs.results import RunResult
 from crosswarp_jobs.units import format_duration
 
@@ -26,6 +27,7 @@ def render(result: RunResult) -> str:
 
 def _blocks(result: RunResult) -> Iterator[str]:
     yield f"## {(result.verdict or 'running').capitalize()}: {code(result.job_name)}, run {result.run}"
+    yield from map(sentence, sentences(result))
     if faults := digest.faults(result):
         yield f"**{sentence(triage.headline(faults))}**"
     if command := triage.to_reproduce(faults):
@@ -81,7 +83,6 @@ def _faults(faults: Sequence[digest.Fault]) -> Iterator[str]:
                 for test in fault.tests[:_TESTS_PER_FAULT]
             ]
             yield bullets(tests, _TESTS_PER_FAULT, len(fault.tests))
-            if fault.facts.command:
-                yield code(fault.facts.command, _LONGEST_COMMAND)
+            yield from (code(command, _LONGEST_COMMAND) for command in triage.commands(fault))
         if len(alike) > most:
             yield f"{plural(len(alike) - most, 'more fault')} in `report.html`."

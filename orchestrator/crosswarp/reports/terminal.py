@@ -89,8 +89,8 @@ def _print_faults(out: Console, faults: Sequence[digest.Fault]) -> None:
         for line in [*triage.explanations(fault), *fault.facts.links[:_TESTS_PER_FAULT]]:
             out.print(f"  {one_line(line, 400)}")
         _print_some(out, list(map(one_line, dict.fromkeys(test.id for test in fault.tests))), _TESTS_PER_FAULT)
-        if fault.facts.command:
-            out.print(f"  $ {printable(fault.facts.command)}", style="dim")
+        for command in triage.commands(fault):
+            out.print(f"  $ {printable(command)}", style="dim")
     if len(faults) > _FAULTS:
         out.print(f"\n{plural(len(faults) - _FAULTS, 'more fault')} in the report.")
 

@@ -48,6 +48,10 @@ def caveats(result: RunResult, faults: Sequence[Fault]) -> list[str]:
     return lines + _comparison(result, faults)
 
 
+def commands(fault: Fault) -> list[str]:
+    return list(filter(None, [fault.facts.command, fault.facts.bisect if fault.facts.status == "new" else None]))
+
+
 def is_expected(test: TestResult) -> bool:
     return bool(test.excused and test.expected and test.failure and test.expected.kind == test.failure.kind)
 
@@ -76,6 +80,10 @@ def counted(fault: Fault) -> str:
 def explanations(fault: Fault) -> list[str]:
     facts, retried = fault.facts, [test for test in fault.tests if not test.failure]
     lines = [_spread(facts)]
+    if fault.failure.kernel:
+        lines.append(
+            f"The last kernel was {fault.failure.kernel}, with threads_per_warp {fault.failure.threads_per_warp}."
+        )
     if facts.status == "known" and facts.since:
         lines.append(f"Failing since {_run(facts.since)}.")
     if facts.status == "flaky":

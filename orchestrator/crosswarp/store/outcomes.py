@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from crosswarp.store.history import milestone
 from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.postmortem import kernel_fields
 from crosswarp_jobs.results import BAD, Attempt, Expected, Failure, TestResult, with_output
 
 _ROWS = """
@@ -69,7 +70,7 @@ def _failure(row: sqlite3.Row) -> Failure | None:
     if not row["kind"] or row["outcome"] not in BAD:
         return None
     facts = {name: row[name] for name in ("kind", "signal", "signature", "message")}
-    return Failure(**facts, log=with_output(row["report"], row["output"]))
+    return Failure(**(facts | kernel_fields(row["report"])), log=with_output(row["report"], row["output"]))
 
 
 @functools.lru_cache(1024)

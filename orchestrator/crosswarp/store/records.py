@@ -12,10 +12,12 @@ from crosswarp.store.compiles import Compiles
 from crosswarp.store.database import transaction
 from crosswarp.store.history import History
 from crosswarp.store.outcomes import tests_of
+from crosswarp.store.repeats import Repeats
 from crosswarp.triage.faults import Faults
 from crosswarp_jobs.errors import NotFoundError, suggestion
 from crosswarp_jobs.gpu_types import vendor_of
 from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.repeats import overall
 from crosswarp_jobs.results import (
     BAD,
     CardResult,
@@ -92,9 +94,10 @@ class Records:
             yield "}"
 
     def _without_tests(self, run: str) -> RunResult:
-        lanes = self.lanes(run)
+        lanes, summary = self.lanes(run), self.summary(run)
         return RunResult(
-            **dict(self.summary(run)),
+            **dict(summary),
+            repro=overall(lane.repro for lane in summary.lanes),
             tests=[],
             vanished=[
                 Vanished(id=name, lane=spec.id) for row, spec in lanes for name in self.history.vanished(row["id"])
@@ -149,6 +152,8 @@ class Records:
             waiting_seconds=_elapsed(row["waiting_since"], None)
             if row["waiting_since"] and not row["verdict"]
             else None,
+            repro=Repeats(self._db).finding(row["id"]) if spec.repeat else None,
+            drift=Repeats(self._db).drift(row["id"], spec.repeat),
             vendor=vendors[0]["vendor"] if vendors else vendor_of(spec.gpu_type),
             **dict(self.history.comparison(row["id"])),
         )
@@ -188,7 +193,7 @@ class Records:
 
     def each_log(self, run: str, test: str | None) -> Iterator[LogEntry]:
         """One test's attempts; or each lane's own output, its problems and its failures."""
-        name = None if test is None else self._find_test(run, test)
+        name = None if test is None else self.find_test(run, test)
         for lane, spec in self.lanes(run):
             if name is None:
                 rows = self._rows("SELECT title, text FROM logs WHERE lane = ? ORDER BY rowid", lane["id"])
@@ -206,7 +211,7 @@ class Records:
                 title = f"{row['name']} {outcome}" + (f" ({row['signal']})" if row["signal"] else "")
                 yield LogEntry(lane=spec.id, title=title, text=with_output(row["report"] or "", row["output"] or ""))
 
-    def _find_test(self, run: str, test: str) -> str:
+    def find_test(self, run: str, test: str) -> str:
         sql = "SELECT DISTINCT name FROM tests JOIN lanes ON lanes.id = lane WHERE run = ? AND instr(name, ?)"
         names = [str(name) for (name,) in self._rows(sql, self.number(run), test)]
         names = [name for name in names if name == test] or [name for name in names if name.endswith(test)] or names

@@ -94,13 +94,15 @@ class Faults:
             changes=changes(first.last_good, first.since) if first.last_good and first.since else [],
             links=list(dict.fromkeys(each.link for each in seen if each.link)),
             example=first.id,
-            command=None if lane.kind == "compile" else self._command(first.id, lane),
+            command=self._command("repro", first.id, lane),
+            bisect=self._command("bisect", first.id, lane, "--good", good) if (good := _good_commit(first)) else None,
         )
 
-    def _command(self, test: str, lane: LaneResult) -> str:
-        words = ["crosswarp", "repro", self._run, test]
-        several = len({each.result.gpu_type for each in self._lanes.values()}) > 1
-        return shlex.join([*words, "--gpu", lane.gpu_type] if several else words)
+    def _command(self, verb: str, test: str, lane: LaneResult, *more: str) -> str | None:
+        if lane.kind not in ("pytest", "command"):
+            return None
+        where = ["--lane", lane.id] if lane.suite or lane.variant else ["--gpu", lane.gpu_type]
+        return shlex.join(["crosswarp", verb, self._run, test, *(where if len(self._lanes) > 1 else []), *more])
 
     def _spread(self, seen: Sequence[_Sighting]) -> tuple[Scope | None, list[str], list[str]]:
         """Only a pass of the same test speaks for a lane. One that skipped it, or never had it, says nothing."""
@@ -163,6 +165,14 @@ def _among_lanes(
     if vendor and all(lane.vendor == vendor for lane in failing) and all(lane.vendor != vendor for lane in clear):
         return "vendor", [vendor], others
     return "some", types, others
+
+
+def _good_commit(seen: _Sighting) -> str | None:
+    """Where a search between two commits could find the cause."""
+    good, bad = seen.last_good, seen.since
+    if good and bad and good.commit and bad.commit not in (None, good.commit) and not (good.dirty or bad.dirty):
+        return good.commit[:12]
+    return None
 
 
 def _total(counters: Iterable[Counter[str]]) -> Counter[str]:
