@@ -52,15 +52,16 @@ def _setup(registration: Registration, host: Host, private: Path | None) -> Setu
     return Setup(
         settings=HealthSettings.of(host.home),
         node=registration.node,
+        home=host.home,
         folder=private / registration.node if private else host.home / "cards" / registration.agent,
         standing=private is None,
-        min_free=Limits.of(host.home).min_free,
     )
 
 
 def describe_host(
     registration: Registration, home: Path, env: Mapping[str, str], url: str, token: str, python: str | None = None
 ) -> Host:
+    Limits.of(home)  # A fault in the file is better heard of now than when something is due to be removed.
     table = [*registration.gpu_types, *TABLE]
     return Host(
         home=home,

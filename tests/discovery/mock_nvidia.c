@@ -1,10 +1,11 @@
-/* As much of NVML and of CUDA's driver as discovery calls. ROWS lists the GPUs. CUDA counts them backwards. */
+/* As much of NVML and of CUDA's driver as an agent calls. ROWS lists the GPUs. CUDA counts them backwards. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { NOT_SUPPORTED = 3, NOT_FOUND = 6, GPU_IS_LOST = 15, INSTANCE = 100 };
+enum { NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, GPU_IS_LOST = 15, INSTANCE = 100 };
 static const struct { const char *model; unsigned bus, device, instances; } gpus[] = {ROWS};
 static const int count = sizeof gpus / sizeof gpus[0];
 struct pci { char legacy[16]; unsigned domain, bus, device, id, subsystem; char address[32]; };
@@ -38,6 +39,20 @@ int nvmlDeviceGetUUID(long handle, char *text, unsigned size) {
 int nvmlDeviceGetPciInfo_v3(long handle, struct pci *out) {
     *out = (struct pci){.bus = GPU(handle).bus, .id = GPU(handle).device << 16 | 0x10de};
     return out->bus ? 0 : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetTemperature(long handle, unsigned sensor, unsigned *out) { *out = 40 + handle; return 0; }
+int nvmlDeviceGetMemoryInfo_v2(long handle, unsigned long long *out) { out[4] = (unsigned long long)handle << 20; return 0; }
+
+/* The file $MOCK_PROCESSES may hold a handle and the pid that uses it. */
+int nvmlDeviceGetComputeRunningProcesses_v3(long handle, unsigned *size, unsigned *out) {
+    FILE *file = getenv("MOCK_PROCESSES") ? fopen(getenv("MOCK_PROCESSES"), "r") : NULL;
+    long used = 0;
+    unsigned pid = 0;
+    *size = file && fscanf(file, "%ld %u", &used, &pid) == 2 && used == handle;
+    if (file) fclose(file);
+    if (out) *out = pid;
+    return *size && !out ? INSUFFICIENT_SIZE : 0;
 }
 
 int cuInit(unsigned flags) { return count ? 0 : 100; }

@@ -38,11 +38,11 @@ def lines_of(
     """A line that names no known process goes to every test that `faulted` meanwhile, or to one that ran `alone`."""
 
     def belongs(each: Sighting) -> bool:
-        if each.given:
-            return each.worker is None and faulted and each.at >= began
         # A worker is into its test a moment before we hear that it has started.
         if each.at < began - _CLOCK_SLACK:
             return False
+        if each.given:
+            return each.worker is None and faulted
         if each.worker is None or each.line.meaning in ("sick", "collateral"):
             return faulted or alone
         return each.worker == worker

@@ -16,7 +16,7 @@ from crosswarp_agent.health.kernel_log import KernelLog
 from crosswarp_agent.health.outsiders import outsider
 from crosswarp_agent.health.settings import Setup, chosen
 from crosswarp_agent.host import Host
-from crosswarp_agent.limits.disk import shortage
+from crosswarp_agent.limits.disk import shortage_in
 from crosswarp_agent.processes.commands import AbortedError
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.farm import Condition, Reading, Report
@@ -87,7 +87,7 @@ class Monitor:
         return Report(
             conditions={slot: each.condition for slot, each in self._cards.items()},
             readings={slot: each.reading for slot, each in self._cards.items()},
-            disk_shortage=shortage(self._host.home, self._setup.min_free),
+            disk_shortage=shortage_in(self._setup.home),
             kernel_log_problem=self._log.problem,
         )
 

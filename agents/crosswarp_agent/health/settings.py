@@ -50,11 +50,11 @@ class Setup(BaseModel):
 
     settings: HealthSettings
     node: str
+    home: Path
     folder: Path
     """Holds each card's condition and locks."""
     standing: bool
     """An embedded run checks a card only when a fault gives it cause."""
-    min_free: int | None
 
     @classmethod
     def of_this_node(cls) -> Self:

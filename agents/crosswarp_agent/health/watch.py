@@ -17,7 +17,7 @@ from crosswarp_agent.health.settings import Setup
 from crosswarp_agent.host import Host
 from crosswarp_agent.http import HeadApi
 from crosswarp_agent.lease.link import Link
-from crosswarp_agent.limits.disk import shortage
+from crosswarp_agent.limits.disk import shortage_in
 from crosswarp_agent.processes.commands import TICK, AbortedError
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.errors import CrosswarpError
@@ -28,6 +28,7 @@ from crosswarp_probe.device import sticky
 
 _KEPT_LINES = 500
 _LOG_LAG_SECONDS = 0.5
+_GRACE_SECONDS = 4.0
 _STREAK_FACTOR = 4
 
 
@@ -42,6 +43,7 @@ def watched(order: Order, host: Host, link: Link) -> Iterator[None]:
         held.callback(watch.close)
         watch.take_cards(held)
         link.screen = watch.screen
+        threading.Thread(target=watch.leave_once_sick, daemon=True).start()
         yield
 
 
@@ -56,6 +58,7 @@ class Watch:
         self._workers: set[int] = set()
         self._streak, self._streak_to_check = 0, 1
         self._over = False
+        self._closed = threading.Event()
 
     def take_cards(self, held: contextlib.ExitStack) -> None:
         """Waits for a check that the agent has under way."""
@@ -70,6 +73,19 @@ class Watch:
         if self._sickness():
             self._tell_head()
             raise AbortedError
+
+    def leave_once_sick(self) -> None:
+        """A test on a dead card may wait for it until its time-out. One that fails by itself gets a moment to do so."""
+        with contextlib.suppress(AbortedError):
+            while not self._closed.wait(_GRACE_SECONDS / 2):
+                if (sickness := self._sickness()) and not self._closed.wait(_GRACE_SECONDS):
+                    with self._lock:
+                        running = list(self._running.items())
+                    for position, (_, began) in running[:1]:
+                        seconds, report = time.monotonic() - began, "The test was ended, since its card fell sick."
+                        self._link.emit(Finished(position=position, outcome="crashed", seconds=seconds, report=report))
+                    self._link.emit(Problem(message=sickness, farm=True))
+                    return
 
     def screen(self, event: Event) -> Sequence[Event]:
         if not isinstance(event, Started | Finished | Problem | Collected):
@@ -137,9 +153,9 @@ class Watch:
             return lines, sickness
         if line := blame.bystander(lines):
             return lines, f"Its work was lost to a fault of the card's: {line.text}"
-        if "No space left on device" in text and (short := shortage(self._host.home, self._setup.min_free)):
-            return lines, f"The agent's disk is full: {short}."
-        return lines, None
+        with acting_as(None):
+            short = "No space left on device" in text and shortage_in(self._setup.home)
+        return lines, f"The agent's disk is full: {short}." if short else None
 
     def _streak_calls_for_a_check(self) -> bool:
         """A card that computes wrongly raises no error. Checks grow rarer, since most streaks are the suite's own."""
@@ -225,6 +241,7 @@ class Watch:
             raise AbortedError
 
     def close(self) -> None:
+        self._closed.set()
         self._link.screen = lambda event: [event]
         with self._lock:
             self._read_log()

@@ -1,4 +1,4 @@
-"""Removing the workspaces, environments and mirrors that are oldest, and never one that is in use."""
+"""Removing the workspaces, environments, mirrors and compiled kernels that are oldest, and never one that is in use."""
 
 import contextlib
 import json
@@ -19,6 +19,7 @@ from crosswarp_jobs.units import format_size
 _PRUNE_SECONDS = 3600
 _WHEN_SHORT_SECONDS = 60
 _POLL_SECONDS = 5
+_JUST_USED_SECONDS = 3600
 _TRASH = "trash"
 
 
@@ -62,8 +63,8 @@ def keep_within_limits(
 def prune_caches(home: Path, limits: Limits) -> str | None:
     """With the disk nearly full, whatever is not in use goes until there is room."""
     shutil.rmtree(home / _TRASH, ignore_errors=True)
-    entries, freed = _entries(home), 0
-    doomed = surplus(entries, time.time(), limits.cache_age, limits.cache_size)
+    entries, freed = [*_entries(home), *_kernels(home)], 0
+    doomed = set(surplus(entries, time.time(), limits.cache_age, limits.cache_size))
     for each in sorted(entries, key=lambda each: (each.used_at, each.path.parent.name == "envs")):
         if each in doomed or shortage(home, limits.min_free):
             freed += each.size if _remove(home, each.path) else 0
@@ -72,7 +73,7 @@ def prune_caches(home: Path, limits: Limits) -> str | None:
             with _unused(lock) as free:
                 if free:
                     lock.unlink(missing_ok=True)
-    return f"Removed {format_size(freed)} of workspaces, environments and mirrors." if freed else None
+    return f"Removed {format_size(freed)} of workspaces, environments, mirrors and kernels." if freed else None
 
 
 def _entries(home: Path) -> list[Entry]:
@@ -87,6 +88,16 @@ def _entries(home: Path) -> list[Entry]:
         if (below := _environment_of(workspace)) in used and workspace in used:
             used[below] = max(used[below], used[workspace])
     return [Entry(path, at, size_of(path)) for path, at in used.items()]
+
+
+def _kernels(home: Path) -> Iterator[Entry]:
+    """Triton takes no lock on its cache, so what it has only just used counts as in use."""
+    for entry in (path for user in children(home / "triton") for path in children(user)):
+        with contextlib.suppress(OSError):
+            files = [path.stat() for path in children(entry)]
+            used_at = max((max(each.st_atime, each.st_mtime) for each in files), default=modified(entry))
+            if time.time() - used_at > _JUST_USED_SECONDS:
+                yield Entry(entry, used_at, size_of(entry))
 
 
 def _environment_of(workspace: Path) -> Path:

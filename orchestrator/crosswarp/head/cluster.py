@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from crosswarp_agent.cluster.node import RayNode
-from crosswarp_agent.lease.actor import LeaseActor
+from crosswarp_agent.lease.actor import LeaseActor, warm
 from crosswarp_jobs.events import Instruction, Order
 from crosswarp_jobs.farm import NODE_LABEL
 
@@ -42,10 +42,14 @@ class Cluster:
         )
         self._ray: Any = ray
         self._actor_class: Any = ray.remote(LeaseActor)
+        self._warm: Any = ray.remote(warm)
 
     async def alive_nodes(self) -> set[str]:
         nodes = await asyncio.to_thread(self._ray.nodes)
         return {node["Labels"].get(NODE_LABEL) for node in nodes if node["Alive"]}
+
+    def warm(self, node: str) -> None:
+        self._warm.options(num_cpus=0, max_retries=0, label_selector={NODE_LABEL: node}).remote()
 
     def start(self, order: Order, node: str, resources: Mapping[str, float]) -> "Remote":
         placed = self._actor_class.options(

@@ -1,7 +1,6 @@
 """What a head does unasked: watch its disk, prune its history, and in an embedded run look after the cards."""
 
 import asyncio
-import contextlib
 import logging
 import threading
 from functools import partial
@@ -9,9 +8,7 @@ from pathlib import Path
 
 from crosswarp.head.roster import Roster
 from crosswarp_agent.cluster.node import RayNode
-from crosswarp_agent.limits.disk import shortage
-from crosswarp_agent.limits.settings import Limits
-from crosswarp_jobs.errors import InputError
+from crosswarp_agent.limits.disk import shortage_in
 from crosswarp_jobs.farm import Registration
 
 _ROUND_SECONDS = 0.5
@@ -31,11 +28,8 @@ async def keep(roster: Roster, home: Path, node: RayNode, own_agent: Registratio
 
 
 async def _watch_disk(roster: Roster, home: Path, node: RayNode) -> None:
-    limits = Limits()
     while True:
-        with contextlib.suppress(InputError):
-            limits = Limits.of(home)
-        before, roster.disk_shortage = roster.disk_shortage, shortage(home, limits.min_free)
+        before, roster.disk_shortage = roster.disk_shortage, shortage_in(home)
         if roster.disk_shortage and not before:
             log.warning("The disk is nearly full, so no new work starts: %s.", roster.disk_shortage)
         elif before and not roster.disk_shortage:

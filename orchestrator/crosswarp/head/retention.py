@@ -55,6 +55,8 @@ def _prune_files(db: sqlite3.Connection, home: Path, limits: Limits) -> int:
     for spec, finished_at in db.execute("SELECT spec, runs.finished_at FROM lanes JOIN runs ON runs.id = run"):
         for path in map(files.snapshot, re.findall(r'"snapshot":"([0-9a-f]{64})"', spec)):
             needed_at[path] = max(needed_at.get(path, 0), finished_at or now)
+    for (submission,) in db.execute("SELECT submission FROM schedules"):
+        needed_at |= dict.fromkeys(map(files.snapshot, re.findall(r'"digest":"([0-9a-f]{64})"', submission)), now)
     entries = [Entry(path, max(needed_at.get(path, 0), modified(path)), size_of(path)) for path in present]
     doomed = [each for each in entries if each.path not in needed_at]
     doomed += surplus([each for each in entries if each.path in needed_at], now, float("inf"), limits.files_size)

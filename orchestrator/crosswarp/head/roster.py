@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from crosswarp.head.availability import Hindrance, hindrance, status
-from crosswarp.head.scheduler import Offer
+from crosswarp.head.demands import Offer
 from crosswarp.store.drains import Drains
 from crosswarp.store.state import State
+from crosswarp_agent.limits.disk import refusal
 from crosswarp_jobs.cards import Card
-from crosswarp_jobs.errors import FarmError, InputError, NotFoundError, suggestion
+from crosswarp_jobs.errors import InputError, NotFoundError, suggestion
 from crosswarp_jobs.farm import AGENT_LABEL, CORES, CardStatus, Holder, NodeState, Registration, Report
 from crosswarp_jobs.gpu_types import TABLE, GpuType, Vendor
 from crosswarp_jobs.jobfile.planning import FarmTypes
@@ -150,7 +151,7 @@ class Roster:
 
     def require_space(self) -> None:
         if self.disk_shortage:
-            raise FarmError(f"The head's disk is nearly full: {self.disk_shortage}. Free some space and try again.")
+            raise refusal(self.disk_shortage)
 
     def find(self, name: str) -> list[str]:
         """The card with this id, the cards of the agent with this name, or the only card in a slot of this name."""

@@ -20,23 +20,32 @@ def answer(pynvml_folder: str, question: str, *uuids: str) -> dict[str, Any] | N
 
     try:
         pynvml.nvmlInit()
-        return survey(pynvml) if question == "survey" else {name: usage(pynvml, name) for name in uuids}
+        return survey(pynvml) if question == "survey" else usage(pynvml, uuids)
     except pynvml.NVMLError as error:
         return {"error": str(error)}
 
 
-def usage(nvml: Any, name: str) -> dict[str, Any]:
-    try:
-        handle = nvml.nvmlDeviceGetHandleByUUID(name)
-    except nvml.NVMLError as error:
-        return {"lost": str(error)} if error.value in (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_NOT_FOUND) else {}
+def usage(nvml: Any, uuids: tuple[str, ...]) -> dict[str, Any]:
+    """By index, since a look-up by UUID may fail for every GPU once one is lost."""
+    found, why = {}, "it is no longer listed"
+    for index in range(nvml.nvmlDeviceGetCount()):
+        try:
+            whole = nvml.nvmlDeviceGetHandleByIndex(index)
+            for handle in (whole, *(instances(nvml, whole) or [])):
+                found[nvml.nvmlDeviceGetUUID(handle)] = measure(nvml, handle, whole)
+        except nvml.NVMLError as error:
+            why = str(error)
+    return {name: found.get(name, {"lost": why}) for name in uuids}
+
+
+def measure(nvml: Any, handle: Any, whole: Any) -> dict[str, Any]:
     # The first version counts what the driver reserves as used.
     memory = optional(nvml, nvml.nvmlDeviceGetMemoryInfo, handle, nvml.nvmlMemory_v2) or optional(
         nvml, nvml.nvmlDeviceGetMemoryInfo, handle
     )
     return {
         "memory_used_bytes": None if memory is None else memory.used,
-        "temperature": optional(nvml, nvml.nvmlDeviceGetTemperature, handle, nvml.NVML_TEMPERATURE_GPU),
+        "temperature": optional(nvml, nvml.nvmlDeviceGetTemperature, whole, nvml.NVML_TEMPERATURE_GPU),
         "pids": [each.pid for each in optional(nvml, nvml.nvmlDeviceGetComputeRunningProcesses, handle) or []],
     }
 
@@ -85,13 +94,18 @@ def place(nvml: Any, handle: Any) -> dict[str, Any]:
 
 
 def slices(nvml: Any, handle: Any) -> list[dict[str, Any]] | None:
+    handles = instances(nvml, handle)
+    return None if handles is None else [describe(nvml, instance) for instance in handles]
+
+
+def instances(nvml: Any, handle: Any) -> list[Any] | None:
     """The MIG instances, or None where MIG is off."""
     mode = optional(nvml, nvml.nvmlDeviceGetMigMode, handle)
     if not mode or mode[0] != nvml.NVML_DEVICE_MIG_ENABLE:
         return None
     places = range(nvml.nvmlDeviceGetMaxMigDeviceCount(handle))
     handles = [optional(nvml, nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, index) for index in places]
-    return [describe(nvml, instance) for instance in handles if instance is not None]
+    return [instance for instance in handles if instance is not None]
 
 
 def cuda_order() -> list[str] | None:
