@@ -14,6 +14,8 @@ from typing import Any
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
+from crosswarp_agent.cluster.guard import ray_folder
+
 _OBJECT_STORE_BYTES = 256 * 1024 * 1024
 
 
@@ -36,7 +38,7 @@ def main(spec: dict[str, Any], ready: int) -> None:
         resources=spec["resources"],
         labels=spec["labels"],
         object_store_memory=_OBJECT_STORE_BYTES,
-        temp_dir=str(Path.home()),
+        temp_dir=str(ray_folder(Path.home())),
         webui="",
         no_monitor=True,
         include_dashboard=False,

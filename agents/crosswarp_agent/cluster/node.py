@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
-from crosswarp_agent.cluster.guard import guarded, private_folder
+from crosswarp_agent.cluster.guard import guarded, private_folder, ray_folder
 from crosswarp_agent.processes.tree import ProcessTree, readable
 from crosswarp_jobs.errors import FarmError
 
@@ -62,7 +62,7 @@ class RayNode:
         if time.time() - self._swept_at < _LOG_SECONDS:
             return
         self._swept_at = time.time()
-        for path in self.folder.glob("session_latest/logs/*worker-*"):
+        for path in ray_folder(self.folder).glob("session_latest/logs/*worker-*"):
             with contextlib.suppress(OSError):
                 if self._swept_at - path.stat().st_mtime > _LOG_SECONDS:
                     path.unlink()

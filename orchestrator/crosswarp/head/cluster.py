@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from crosswarp_agent.cluster.guard import ray_folder
 from crosswarp_agent.cluster.node import RayNode
 from crosswarp_agent.lease.actor import LeaseActor, warm
 from crosswarp_jobs.events import Instruction, Order
@@ -25,8 +26,8 @@ class Cluster:
         for name in os.environ.keys() - node.env.keys():
             del os.environ[name]
         os.environ.update(node.env)
-        # Ray puts the driver's current folder on every actor's import path.
-        os.chdir(node.folder)
+        # Ray puts the driver's current folder on every actor's import path, so it must be one that no job can write.
+        os.chdir("/")
         import ray
         import ray._private.worker
 
@@ -36,7 +37,7 @@ class Cluster:
         ray.init(
             address=self.address,
             _node_ip_address=node.spec.ip,
-            _temp_dir=str(node.folder),
+            _temp_dir=str(ray_folder(node.folder)),
             log_to_driver=False,
             logging_level=logging.ERROR,
         )
