@@ -30,7 +30,7 @@ from crosswarp_jobs.errors import CrosswarpError, InputError, NotFoundError
 def create_app(coordinator: Coordinator, intake: Intake, access: Access, ray_token: str) -> Gate:
     app = FastAPI(title="Crosswarp", docs_url=None, redoc_url=None, openapi_url="/api/v1/openapi.json")
     services = Services(coordinator, intake, Files(intake.home), ray_token)
-    if False:
+    if not intake.embedded:
         coordinator.observers.append(Warming(coordinator))
     for subject in (runs, repro, schedules, cards, agents, tokens, transfers, outputs, kernels, upkeep):
         app.include_router(subject.router(services), prefix="/api/v1")
