@@ -11,7 +11,10 @@ from crosswarp_agent.access import job_user
 from crosswarp_agent.access.rights import acting_as
 from crosswarp_agent.configuration import describe_agent, read_settings
 from crosswarp_agent.discovery.host import Host
+from crosswarp_agent.health.settings import chosen
 from crosswarp_agent.host import JobUser
+from crosswarp_agent.limits.disk import shortage
+from crosswarp_agent.limits.settings import Limits
 from crosswarp_agent.workspace.interpreter import python_on_path
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.checkup import Finding
@@ -31,16 +34,25 @@ def examine(home: Path, env: Mapping[str, str], declared: Sequence[str], user_na
         message = f"{home} cannot be written: {error.strerror}. Choose another with --home."
         yield Finding(state="problem", subject="home", message=message)
         return
-    yield Finding(state="ok", subject="home", message=f"{home}, with {format_size(shutil.disk_usage(home).free)} free.")
     for program, use in (("bash", "Set-up and commands"), ("git", "Git sources")):
         if not shutil.which(program, path=env.get("PATH")):
             yield Finding(state="problem", subject=program, message=f"It is not on PATH. {use} need it.")
     try:
+        limits = Limits.of(home)
         settings, (agent, warnings) = read_settings(home), describe_agent(home, env, declared)
     except InputError as error:
         yield Finding(state="problem", subject="settings", message=str(error))
         return
+    if short := shortage(home, limits.min_free):
+        yield Finding(state="problem", subject="home", message=f"The disk is too full for new work: {short}.")
+    else:
+        free = format_size(shutil.disk_usage(home).free)
+        yield Finding(state="ok", subject="home", message=f"{home}, with {free} free.")
     yield from judge_cards(agent.cards, warnings, env)
+    gpus = [card for card in agent.cards if card.gpu_type != CPU and not card.declared]
+    if unchecked := sorted({card.gpu_type for card in gpus if not chosen(settings.health.python, card)}):
+        message = f"{', '.join(unchecked)} will show as unverified. Name an interpreter as health.python in agent.yaml."
+        yield Finding(state="warning", subject="cards", message=message)
     try:
         user = job_user.look_up(name, home) if (name := user_name or settings.job_user) else None
     except InputError as error:
