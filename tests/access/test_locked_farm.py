@@ -168,6 +168,7 @@ def test_a_job_user_is_kept_from_the_farms_tokens(locked, project):
     seen = bytes.fromhex(next(done.out.rglob("seen.txt")).read_text()).decode(errors="replace")
     assert "raylet" in seen and not [each for each in (token, TOKEN, locked.ray()[0]) if each in seen]
     assert {path.lstat().st_uid for path in (host.home / "jobs").rglob("*")} == {pwd.getpwnam("nobody").pw_uid}
+    assert [path.name for path in host.home.iterdir() if path.stat().st_mode & 0o077] == []
     assert host.processes() == []
 
 

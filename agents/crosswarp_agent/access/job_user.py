@@ -69,6 +69,7 @@ def make_room(user: JobUser, home: Path, agent: str) -> None:
         if entry != folder and not entry.is_symlink():
             entry.chmod(stat.S_IMODE(entry.stat().st_mode) & 0o700)
     home.chmod(0o711)
+    os.umask(0o077)
     if not folder.exists():
         folder.mkdir(mode=0o700)
         os.chown(folder, *user.ids)

@@ -29,6 +29,8 @@ def _become(argv: list[str], env: dict[str, str], cwd: str, expendable: bool, id
         if ids:
             # Its first call imports a module, which the other user may be unable to read.
             os.get_exec_path(env)
+            # The agent has narrowed its own.
+            os.umask(0o022)
             os.setresgid(ids[1], ids[1], ids[1])
             os.setresuid(ids[0], ids[0], ids[0])
         # A change of user would clear it.
