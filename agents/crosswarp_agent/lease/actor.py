@@ -1,5 +1,6 @@
 """The Ray actor that holds one lease. Its processes end with it."""
 
+import gc
 import threading
 
 from crosswarp_agent.host import Host
@@ -13,10 +14,18 @@ def warm() -> None:
 
 
 class LeaseActor:
-    def __init__(self, order: str) -> None:
+    def __init__(self, order: str | None = None) -> None:
+        """Without an order it stands by, its imports done, until it is told to `begin`."""
         self._link = Link()
-        arguments = (Order.model_validate_json(order), Host.of_this_node(), self._link)
-        threading.Thread(target=execute, args=arguments, daemon=True).start()
+        self._begun = threading.Lock()
+        gc.freeze()
+        if order:
+            self.begin(order)
+
+    def begin(self, order: str) -> None:
+        if self._begun.acquire(blocking=False):
+            arguments = (Order.model_validate_json(order), Host.of_this_node(), self._link)
+            threading.Thread(target=execute, args=arguments, daemon=True).start()
 
     def events_after(self, acknowledged: int, wait: float) -> list[tuple[int, str]]:
         return self._link.events_after(acknowledged, wait)

@@ -1,4 +1,4 @@
-"""A process on each agent that has done its imports before a lease needs it. Ray gives it to the next actor."""
+"""When to put an actor on standby on an agent, so that its next lease does not wait for imports."""
 
 import time
 
