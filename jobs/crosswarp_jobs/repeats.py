@@ -27,7 +27,10 @@ class Repeat(BaseModel):
     hash_seed: int | None = None
     versions: dict[str, str] = {}
     """As they were then."""
-    card: str | None = None
+    drift: list[str] = []
+    """What else is known not to be as it was."""
+    files: dict[str, str] = {}
+    """Scripts from outside, by name. Each is used where the source has no such file."""
     copied_folder: bool = False
     """The source is a copy, and the folder that it stands in for is on the agent's host."""
     ids: list[str] = []

@@ -92,6 +92,11 @@ def main(words: list[str]) -> int:
     if "--setup" in words and CASE["setup"]:
         subprocess.run(["bash", "-e", "-c", CASE["setup"]], cwd=source, env=env, check=True)
     os.chdir(os.path.join(source, CASE["cwd"]))
+    for name, text in CASE["files"].items():
+        if not os.path.lexists(name):
+            os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
+            with open(name, "w", encoding="utf-8") as file:
+                file.write(text)
     # A new process, since the hash seed is read at the start.
     argv = (
         ["bash", "-e", "-o", "pipefail", "-c", CASE["command"]] if CASE["command"] else [sys.executable, HERE, INSIDE]

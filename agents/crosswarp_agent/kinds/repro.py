@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 
 from crosswarp_agent.http import HeadApi
 from crosswarp_agent.lease.artifacts import upload
@@ -10,7 +11,7 @@ from crosswarp_agent.repro import bundle, debugging
 from crosswarp_agent.repro.benches import Bench, CannotRunError, CommandBench, PytestBench
 from crosswarp_agent.repro.trials import Trials
 from crosswarp_agent.workspace import listing
-from crosswarp_jobs.events import Collected, Finished, Problem, Started
+from crosswarp_jobs.events import Collected, Finished, Noted, Problem, Started
 from crosswarp_jobs.repeats import Fault, Finding, Repeat, Reproduced
 
 _MOST_IR_FILES = 2000
@@ -32,6 +33,7 @@ def run(context: Context) -> None:
         if link.stopping.is_set():
             raise _StoppedError
 
+    _bring_files(context, repeat)
     if wanted is not None:
         link.plan(Collected(ids=[repeat.ids[wanted]]))
     with HeadApi(context.host.head_url, context.host.token) as head:
@@ -57,10 +59,17 @@ def run(context: Context) -> None:
     _hand_in(context, repeat, bench, trials)
 
 
+def _bring_files(context: Context, repeat: Repeat) -> None:
+    for name, text in repeat.files.items():
+        if not os.path.lexists(path := context.cwd / name):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, "utf-8")
+            context.link.emit(Noted(message=f"The source has no {name}, so the one that came with the command was used."))
+
+
 def _diagnose(head: HeadApi, context: Context, finished: Finished) -> Fault:
     """The rules are the head's. It signed the original with its secrets masked, so this one is masked too."""
-    masked = {name: context.link.mask(getattr(finished, name)) for name in ("report", "output")}
-    body = finished.model_dump() | masked
+    body = json.loads(context.link.mask.json(finished))
     return Fault.model_validate_json(head.call("POST", f"/leases/{context.order.lease}/fault", json=body))
 
 

@@ -80,7 +80,7 @@ class PytestBench(Bench):
             self.ids, self.max_failures = self.ids or start.collected["ids"], start.collected.get("max_failures", 0)
             for message, error in zip(errors, start.errors, strict=True):
                 link.emit(Problem(message=message, log=error["log"]))
-        indexes = line_up(self.ids, start.collected["ids"])
+        indexes = line_up(link.mask.restore(self.ids, start.collected["ids"]), start.collected["ids"])
         if self._wanted is not None and indexes[self._wanted] is None:
             skips = [f"{each['id']} was skipped whole: {each['reason']}" for each in start.skips]
             file = self.ids[self._wanted].partition("::")[0]

@@ -29,7 +29,7 @@ _SETTINGS_FILES = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", "
 
 def write(context: Context, trials: Trials, versions: Mapping[str, str], ir: Path, env: Mapping[str, str]) -> Path:
     """`env` is what the trials added to the lane's variables."""
-    folder, scrub = context.scratch / "bundle", Scrubber(context.env, context.link.mask)
+    folder, scrub = context.scratch / "bundle", Scrubber(context.env, context.link.mask.text)
     (folder / "logs").mkdir(parents=True)
     case = _case(context, trials, env, scrub)
     script = Path(repro_script.__file__).read_text("utf-8")
@@ -71,6 +71,7 @@ def _case(context: Context, trials: Trials, added: Mapping[str, str], scrub: Scr
         "env": {name: value for name, value in env.items() if name not in hidden},
         "secrets": sorted({*hidden, *lane.secrets}),
         "cwd": lane.cwd,
+        "files": {name: scrub.code(text) for name, text in lane.repeat.files.items()} if lane.repeat else {},
         "command": "" if is_pytest else scrub.text(lane.command),
         "args": [scrub.text(word) for word in lane.args],
         "as_module": lane.as_module,

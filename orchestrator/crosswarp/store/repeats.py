@@ -2,8 +2,10 @@
 
 import json
 import sqlite3
+from collections.abc import Collection
 
 from crosswarp_jobs.repeats import Finding, Installed, Repeat, Reproduced, drift
+from crosswarp_jobs.submission import Submission
 
 
 class Repeats:
@@ -35,7 +37,39 @@ class Repeats:
 
     def drift(self, lane: int, repeat: Repeat | None) -> list[str]:
         if not (repeat and repeat.versions and (now := self.versions(lane))):
-            return []
+            return repeat.drift if repeat else []
+        # A run from before packages were recorded.
         if repeat.versions.keys() <= {"python", "torch", "triton", "driver"}:
             now = {name: now[name] for name in repeat.versions if name in now}
-        return drift(repeat.versions, now)
+        return [*repeat.drift, *drift(repeat.versions, now)]
+
+    def origin(self, run: int) -> tuple[str, Submission]:
+        """The run's key, and what it was started with."""
+        key, text = self._db.execute("SELECT key, submission FROM runs WHERE id = ?", (run,)).fetchone()
+        return key, Submission.model_validate_json(text)
+
+    def names(self, lane: int) -> list[str]:
+        return [name for (name,) in self._db.execute("SELECT name FROM tests WHERE lane = ? ORDER BY position", (lane,))]
+
+    def positions(self, lane: int, *, outcomes: Collection[str]) -> list[int]:
+        sql = (
+            "SELECT tests.position FROM tests LEFT JOIN attempts ON id = decided_by WHERE tests.lane = ?"
+            " AND coalesce(outcome, 'not_run') IN (SELECT value FROM json_each(?)) ORDER BY tests.position"
+        )
+        return [position for (position,) in self._db.execute(sql, (lane, json.dumps(list(outcomes))))]
+
+    def attempts(self, lane: int, name: str) -> list[sqlite3.Row]:
+        """At the tests with that id, oldest first, each with its signature if it failed."""
+        return self._db.execute(
+            "SELECT attempts.*, signature FROM tests JOIN attempts USING (lane, position)"
+            " LEFT JOIN failures ON attempt = attempts.id WHERE lane = ? AND name = ? ORDER BY attempts.id",
+            (lane, name),
+        ).fetchall()
+
+    def before(self, attempt: sqlite3.Row) -> list[int]:
+        """The tests that its worker had run. One that a list skipped never reached the worker."""
+        sql = (
+            "SELECT position FROM attempts WHERE lane = :lane AND lease = :lease AND worker = :worker AND id < :id"
+            " AND position != :position AND NOT (outcome = 'skipped' AND seconds = 0) ORDER BY id"
+        )
+        return [position for (position,) in self._db.execute(sql, dict(attempt))]

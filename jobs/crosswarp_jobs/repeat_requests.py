@@ -1,0 +1,82 @@
+"""What a client sends in order to repeat a run, or a failure in one, and what it is told about the original."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from crosswarp_jobs.jobfile.values import Filled, GitWord, Inside
+from crosswarp_jobs.lanes import Source
+from crosswarp_jobs.repeats import Effort
+from crosswarp_jobs.submission import Snapshot, Submission
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    user: str = ""
+    secrets: dict[str, str] = Field(default={}, repr=False)
+    drift: list[str] = []
+    """What the client knows not to be as it was."""
+
+
+class Rerun(Request):
+    failed: bool = False
+    gpus: list[str] = []
+
+
+class Change(BaseModel):
+    """One step of a bisection: another commit of a repository or a folder, or another version of a package."""
+
+    commit: GitWord | None = None
+    snapshot: Snapshot | None = None
+    requirement: Filled | None = None
+
+
+class Choice(BaseModel):
+    """Which failure of a run."""
+
+    test: str
+    lane: str | None = None
+    gpus: list[str] = []
+
+
+class Repro(Request, Choice):
+    effort: Effort = Effort()
+    change: Change | None = None
+    any_failure: bool = False
+
+
+class OutsideRepro(Request):
+    submission: Submission
+    effort: Effort = Effort()
+    change: Change | None = None
+    files: dict[Inside, str] = {}
+
+
+class Original(BaseModel):
+    run: str
+    lane: str
+    gpu_type: str
+    test: str
+    source: Source
+    """Without credentials."""
+
+
+class Span(BaseModel):
+    """Of a repository, given by its address or as a run's source."""
+
+    git: GitWord | None = None
+    run: str | None = None
+    lane: str | None = None
+    good: GitWord
+    bad: GitWord
+
+
+class Candidate(BaseModel):
+    name: str
+    parents: list[str] = []
+    title: str = ""
+
+
+class Candidates(BaseModel):
+    good: str
+    later: list[Candidate]
+    """The bad end first, and each before its parents."""

@@ -1,0 +1,110 @@
+"""Finding a failure in an earlier run: its lane, its fault, and the tests that ran before it."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crosswarp.head.verdicts import diagnose
+from crosswarp.store.records import Records
+from crosswarp.store.repeats import Repeats
+from crosswarp_jobs.errors import InputError, NotFoundError, suggestion
+from crosswarp_jobs.events import Finished
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.repeats import Repeat, hash_seed
+from crosswarp_jobs.results import BAD
+
+
+@dataclass(frozen=True)
+class Origin:
+    spec: LaneSpec
+    repeat: Repeat
+    failed: bool
+
+
+class EarlierRun:
+    def __init__(self, db: sqlite3.Connection, run: str) -> None:
+        self.records, self._store = Records(db), Repeats(db)
+        self.summary = self.records.summary(run)
+        self.number = self.summary.run
+        self._key, self.submission = self._store.origin(int(self.number))
+        self.lanes = {row["id"]: spec for row, spec in self.records.lanes(self.number)}
+
+    def whole(self, lane: int, lease: int | None = None) -> Repeat:
+        """What is needed in order to run that lane again."""
+        spec = self.lanes[lane]
+        if spec.kind == "extract":
+            raise InputError(f"Run {self.number} is an extract. Use `crosswarp extract` again.")
+        earlier = spec.repeat or Repeat(kind=spec.kind)  # type: ignore[arg-type]
+        return Repeat(
+            kind=earlier.kind,
+            run=self.number,
+            hash_seed=earlier.hash_seed or hash_seed(self._key, spec.id),
+            versions=self._store.versions(lane, lease),
+            files=earlier.files,
+            ids=earlier.ids,
+            chosen=earlier.chosen,
+        )
+
+    def unfinished(self, lane: int) -> Repeat | None:
+        """The lane's tests that failed or never ran, or all of it where it failed outside them."""
+        result = next(each for each in self.summary.lanes if each.id == self.lanes[lane].id)
+        positions, whole = self._store.positions(lane, outcomes=[*BAD, "not_run"]), self.whole(lane)
+        if result.verdict == "passed" and not positions:
+            return None
+        if whole.kind != "pytest" or not positions or any(not problem.farm for problem in result.problems):
+            return whole
+        return _choosing(whole, self._store.names(lane), positions, [])
+
+    def origins(self, test: str, lane: str | None) -> list[Origin]:
+        """In each lane that has the test, those where it failed first."""
+        names = [spec.id for spec in self.lanes.values()]
+        if lane is not None and lane not in names:
+            hint = f"{suggestion(lane, names)} It has: {', '.join(names)}."
+            raise NotFoundError(f'--lane: run {self.number} has no lane "{lane}".{hint}')
+        name = self.records.find_test(self.number, test)
+        found = [self._origin(each, name) for each, spec in self.lanes.items() if lane in (None, spec.id)]
+        if not (origins := [origin for origin in found if origin]):
+            raise NotFoundError(f"Lane {lane} of run {self.number} has no test {name}.")
+        if origins[0].repeat.kind == "compile":
+            raise InputError(f"{name} is a compile. Find its number with `crosswarp compiles`, and use `extract`.")
+        return sorted(origins, key=lambda origin: not origin.failed)
+
+    def _origin(self, lane: int, name: str) -> Origin | None:
+        spec, names = self.lanes[lane], self._store.names(lane)
+        if name not in names:
+            return None
+        attempts = self._store.attempts(lane, name)
+        failed = next((attempt for attempt in attempts if attempt["outcome"] in BAD), None)
+        attempt = failed or next(iter(attempts), None)
+        repeat = self.whole(lane, attempt["lease"] if attempt else None)
+        position = attempt["position"] if attempt else names.index(name)
+        before = self._store.before(attempt) if attempt and repeat.kind == "pytest" else []
+        if failed:
+            # The rules may have changed since it was signed.
+            facts = {key: failed[key] for key in ("position", "outcome", "seconds", "report", "output", "signal")}
+            repeat.signatures = sorted({failed["signature"], diagnose(Finished(**facts)).signature} - {None})
+        finding = self._store.finding(lane)
+        if spec.repeat and finding and finding.test == name:
+            if spec.repeat.chosen:
+                names, position, before = spec.repeat.ids, spec.repeat.chosen[0], spec.repeat.before
+            if finding.reproduced and (spec.repeat.chosen or spec.repeat.effort.minimize):
+                places = {each: place for place, each in enumerate(names)}
+                before = [places[each] for each in finding.needs if each in places]
+            repeat.signatures = finding.signatures
+        return Origin(spec, _choosing(repeat, names, [position], before), failed is not None)
+
+
+def _choosing(repeat: Repeat, names: Sequence[str], chosen: Sequence[int], before: Sequence[int]) -> Repeat:
+    """Keeps only the functions involved, since a lane can have 200,000 tests."""
+    functions = {_function(names[position]) for position in (*chosen, *before)}
+    kept = [position for position, name in enumerate(names) if _function(name) in functions]
+    place = {position: number for number, position in enumerate(kept)}
+    ids = [names[position] for position in kept]
+    return repeat.model_copy(
+        update={"ids": ids, "chosen": [place[each] for each in chosen], "before": [place[each] for each in before]}
+    )
+
+
+def _function(name: str) -> tuple[str, str]:
+    file, _, rest = name.partition("::")
+    return file, rest.partition("[")[0]

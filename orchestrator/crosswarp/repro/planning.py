@@ -1,0 +1,157 @@
+"""The lanes of a run that repeats an earlier one, or a failure reported from outside."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from crosswarp.head.files import Files
+from crosswarp.head.intake import Admitted, Intake
+from crosswarp.repro.origins import EarlierRun, Origin
+from crosswarp.repro.sources import Recovered, recover
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.gpu_types import canonical, vendor_of
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.jobfile.planning import FarmTypes, plan
+from crosswarp_jobs.keys.judging import JudgingKeys
+from crosswarp_jobs.keys.sharing import HIGH, URGENT
+from crosswarp_jobs.lanes import LaneSpec, Source
+from crosswarp_jobs.repeat_requests import Change, Choice, OutsideRepro, Repro, Request, Rerun
+from crosswarp_jobs.repeats import Effort, Repeat
+
+
+def choose(earlier: EarlierRun, choice: Choice, farm: FarmTypes) -> list[Origin]:
+    """The lane that is meant comes first."""
+    origins = earlier.origins(choice.test, choice.lane)
+    return sorted(origins, key=lambda origin: (not origin.failed, not _among(origin.spec, choice.gpus, farm)))
+
+
+def repro(earlier: EarlierRun, asked: Repro, intake: Intake, farm: FarmTypes) -> Admitted:
+    first = choose(earlier, asked, farm)[0]
+    alike = {
+        origin.spec.gpu_type: origin
+        for origin in earlier.origins(asked.test, None)
+        if (origin.spec.suite, origin.spec.variant) == (first.spec.suite, first.spec.variant)
+    }
+    source = first.spec.preparation.source
+    moves = asked.change and (asked.change.commit or asked.change.snapshot)
+    recovered = Recovered(source) if moves else recover(source, intake.home, embedded=intake.embedded)
+    lanes = []
+    for spec in _on_types(earlier, first.spec, asked.gpus, farm):
+        own = alike.get(spec.gpu_type)
+        repeat = (own if own and own.failed else first).repeat.model_copy(deep=True)
+        repeat.versions = own.repeat.versions if own and not asked.change else {}
+        repeat.signatures = [] if asked.any_failure else repeat.signatures
+        lane = _again(own.spec if own else spec, repeat, recovered, asked)
+        if not first.failed:
+            lane.notes.append(f"The test did not fail in run {earlier.number}, so any failure counts.")
+        lanes.append(_trying(lane, asked.effort, asked.change, intake))
+    return _admitted(earlier, asked, lanes, intake)
+
+
+def rerun(earlier: EarlierRun, asked: Rerun, intake: Intake, farm: FarmTypes) -> Admitted:
+    if earlier.summary.verdict is None:
+        raise InputError(f"Run {earlier.number} has not ended yet.")
+    if any(spec.kind == "repro" for spec in earlier.lanes.values()):
+        raise InputError(f"Run {earlier.number} is a repro. Repeat it with `crosswarp repro {earlier.number} TEST`.")
+    specs = {lane: spec for lane, spec in earlier.lanes.items() if not asked.gpus or _among(spec, asked.gpus, farm)}
+    if not specs:
+        types = ", ".join(dict.fromkeys(spec.gpu_type for spec in earlier.lanes.values()))
+        raise InputError(f"--gpu: run {earlier.number} has no lane on {', '.join(asked.gpus)}. It has: {types}.")
+    lanes, sources = [], dict[str, Recovered]()
+    for number, spec in specs.items():
+        if repeat := earlier.unfinished(number) if asked.failed else earlier.whole(number):
+            source = spec.preparation.source
+            if (key := source.model_dump_json()) not in sources:
+                sources[key] = recover(source, intake.home, embedded=intake.embedded)
+            lanes.append(_again(spec, repeat, sources[key], asked))
+            # All of a nightly again would hold up everybody.
+            lanes[-1].priority = max(HIGH, spec.priority or 0) if repeat.chosen else spec.priority
+    if not lanes:
+        raise InputError(f"Nothing failed in run {earlier.number}, so --failed leaves nothing to run.")
+    return _admitted(earlier, asked, lanes, intake)
+
+
+def outside(asked: OutsideRepro, intake: Intake, farm: FarmTypes) -> Admitted:
+    admitted = intake.admit(asked.submission, farm)
+    for lane in admitted.lanes:
+        if lane.kind not in ("pytest", "command"):
+            raise InputError(f"Lane {lane.id} runs neither pytest nor a command, so it has no failure to repeat.")
+        lane.repeat = Repeat(kind=lane.kind, files=asked.files)
+        _trying(lane, asked.effort, asked.change, intake)
+        _stand_in(lane, intake)
+    return dataclasses.replace(admitted, narrowed=True, concurrency=None)
+
+
+def _among(spec: LaneSpec, names: Sequence[str], farm: FarmTypes) -> bool:
+    return bool({canonical(name, farm.table) for name in names} & {spec.gpu_type, vendor_of(spec.gpu_type, farm.table)})
+
+
+def _on_types(earlier: EarlierRun, spec: LaneSpec, gpus: list[str], farm: FarmTypes) -> list[LaneSpec]:
+    """Another type has other overrides, so the job is planned again."""
+    if not gpus or {canonical(name, farm.table) for name in gpus} == {spec.gpu_type}:
+        return [spec]
+    submission = earlier.submission.model_copy(update={"gpus": gpus, "suites": [spec.suite] if spec.suite else []})
+    lanes = [lane for lane in plan(load(submission), submission, farm) if lane.variant == spec.variant]
+    kind = spec.repeat.kind if spec.repeat else spec.kind
+    if other := next((lane for lane in lanes if lane.kind != kind), None):
+        raise InputError(f"--gpu: on {other.gpu_type} the job runs a {other.kind} lane, and this test is of a {kind} one.")
+    return lanes
+
+
+def _again(spec: LaneSpec, repeat: Repeat, recovered: Recovered, asked: Request) -> LaneSpec:
+    lane = spec.model_copy(deep=True)
+    lane.preparation.source = recovered.source.model_copy()
+    repeat.drift = [*filter(None, [recovered.drift]), *asked.drift]
+    lane.repeat, lane.notes, lane.junitxml = repeat, [*filter(None, [recovered.note])], None
+    return lane
+
+
+def _trying(lane: LaneSpec, effort: Effort, change: Change | None, intake: Intake) -> LaneSpec:
+    """Nothing may excuse, retry or skip the failure that is being looked for."""
+    assert lane.repeat is not None
+    for name, field in JudgingKeys.model_fields.items():
+        if name != "triage_rules":
+            setattr(lane, name, field.get_default())
+    lane.kind, lane.repeat.effort, lane.workers, lane.allow_failure, lane.allow_empty = "repro", effort, None, False, False
+    lane.priority = HIGH if change else URGENT
+    if change:
+        _change(lane, change, intake)
+    return lane
+
+
+def _change(lane: LaneSpec, change: Change, intake: Intake) -> None:
+    preparation, source = lane.preparation, lane.preparation.source
+    if found := change.snapshot:
+        if not (found.digest and Files(intake.home).snapshot(found.digest).exists()):
+            raise InputError(f"No snapshot of {found.folder} at {found.ref} was uploaded.")
+        preparation.source = Source(path=found.folder, ref=found.ref, commit=found.commit, snapshot=found.digest)
+    elif change.commit:
+        if not (source.git and re.fullmatch(r"[0-9a-f]{40,64}", change.commit)):
+            raise InputError("A change of commit needs a git source and a full commit id.")
+        # The ref stays: it is how an agent fetches a commit that is on no branch.
+        source.commit, source.dirty = change.commit, False
+    if change.requirement:
+        others = [line for line in preparation.requirements if _package(line) != _package(change.requirement)]
+        preparation.requirements = [*others, change.requirement]
+
+
+def _package(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
+
+
+def _stand_in(lane: LaneSpec, intake: Intake) -> None:
+    source = lane.preparation.source
+    if lane.repeat and source.path and not source.in_place:
+        lane.repeat.copied_folder = intake.embedded and Path(source.path).is_dir()
+
+
+def _admitted(earlier: EarlierRun, asked: Request, lanes: list[LaneSpec], intake: Intake) -> Admitted:
+    setups = {lane.preparation.key() for lane in lanes if lane.preparation.setup}
+    for lane in lanes:
+        source = lane.preparation.source
+        # Two set-ups in one folder would overwrite each other's outputs.
+        source.in_place &= len(setups) < 2 or not source.snapshot
+        _stand_in(lane, intake)
+    submission = earlier.submission.model_copy(update={"user": asked.user, "concurrency": None})
+    return Admitted(earlier.summary.job_name, True, submission, lanes)
