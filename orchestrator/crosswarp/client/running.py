@@ -2,9 +2,11 @@
 
 import contextlib
 import hashlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from crosswarp.client import shells
 from crosswarp.client.embedded import embedded_head
 from crosswarp.client.following import Interrupts, follow
 from crosswarp.client.remote import Remote
@@ -13,6 +15,7 @@ from crosswarp_agent.http import HeadApi
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.jobfile.planning import plan
 from crosswarp_jobs.results import EXIT_STATUS
+from crosswarp_jobs.secrets import secrets_of
 from crosswarp_jobs.submission import Submission
 
 
@@ -21,6 +24,11 @@ def start_detached(submission: Submission, url: str, token: str | None, home: Pa
         head = Remote(api)
         lanes = plan(load(submission), submission, head.gpu_types())
         return submit(head, submission, lanes, embedded=False, without=[home]).run
+
+
+def default_folder(home: Path, url: str | None, run: str) -> Path:
+    """Each farm numbers its runs from 1."""
+    return home / "results" / (f"{hashlib.sha256(url.encode()).hexdigest()[:6]}-{run}" if url else run)
 
 
 def run_to_the_end(
@@ -40,12 +48,13 @@ def run_to_the_end(
             delivery.claim_folder(out)
         run = submit(head, submission, lanes, embedded=not url, without=[home, *filter(None, [out])])
         interrupts.deferred = True
+        if not url:
+            shells.keep(home, run.run, declared, secrets_of(submission, os.environ).values())
         with Progress(console) as progress:
             place = f"on {api.url}" if url else "embedded"
             progress.say(f"Run {run.run} ({run.job_name}): {plural(len(run.lanes), 'lane')}, {place}")
             follow(head, run, progress, interrupts, reconnect=bool(url))
-        farm = f"{hashlib.sha256(api.url.encode()).hexdigest()[:6]}-" if url else ""
-        result = delivery.deliver(head, run.run, out := out or home / "results" / f"{farm}{run.run}")
+        result = delivery.deliver(head, run.run, out := out or default_folder(home, url and api.url, run.run))
         delivery.write_junitxml(result, lanes, trusted=not url)
     with contextlib.suppress(OSError):
         terminal.print_result(console, result)

@@ -79,6 +79,8 @@ def of_versions(texts: Sequence[str]) -> Candidates:
             package = names[-1].partition("==")[0]
         if not (re.fullmatch(r"\w[\w.\[\]-]*", package) and re.fullmatch(r"\d[\w.+!*]*", version)):
             raise InputError(f'--versions: "{word}" is not a version of a package. {_FORM}')
+        if names and not names[0].startswith(f"{package}=="):
+            raise InputError(f"--versions: {names[0]} and {word} are not of the same package.")
         if earlier == "..." and names:
             names += [f"{package}=={each}" for each in _counted(names[-1].partition("==")[2], version)]
         names.append(f"{package}=={version}")

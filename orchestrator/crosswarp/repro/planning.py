@@ -134,6 +134,8 @@ def _change(lane: LaneSpec, change: Change, intake: Intake) -> None:
     if change.requirement:
         others = [line for line in preparation.requirements if _package(line) != _package(change.requirement)]
         preparation.requirements = [*others, change.requirement]
+        # Other versions are being set up at the same time.
+        source.in_place &= not (preparation.setup and source.snapshot)
 
 
 def _package(requirement: str) -> str:

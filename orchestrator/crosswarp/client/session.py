@@ -1,0 +1,137 @@
+"""A head for as long as one `repro`, `rerun` or `bisect` lasts, and the runs that the command starts on it."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from crosswarp.client import shells
+from crosswarp.client.embedded import embedded_head
+from crosswarp.client.following import Interrupts
+from crosswarp.client.remote import Remote
+from crosswarp.client.submitting import attach_files, user_name
+from crosswarp_agent.http import HeadApi
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.repeat_requests import (
+    Candidates,
+    Change,
+    Choice,
+    Original,
+    OutsideRepro,
+    Repro,
+    Request,
+    Rerun,
+    Span,
+)
+from crosswarp_jobs.repeats import Effort
+from crosswarp_jobs.results import RunSummary
+from crosswarp_jobs.secrets import secrets_of, values_of
+from crosswarp_jobs.submission import Submission
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Where:
+    url: str | None
+    token: str | None
+    home: Path
+    declared: Sequence[str] = ()
+
+
+@dataclass
+class Outside:
+    """A failure that no run has shown yet."""
+
+    submission: Submission
+    files: dict[str, str] = field(default_factory=dict)
+
+
+class Session(Remote):
+    def __init__(self, api: HeadApi, where: Where, interrupts: Interrupts) -> None:
+        super().__init__(api)
+        self.where, self.interrupts = where, interrupts
+        self.run = ""
+        """The number of the run that is repeated."""
+        self.remarks: list[str] = []
+        self.common = Request(user=user_name())
+
+    def original(self, choice: Choice) -> Original:
+        return self._post(Original, f"/runs/{self.run}/original", choice.model_dump())
+
+    def commits(self, span: Span) -> Candidates:
+        return self._post(Candidates, "/commits", span.model_dump())
+
+    def repro(self, run: str, asked: Repro) -> RunSummary:
+        return self._start(f"/runs/{run}/repro", asked)
+
+    def rerun(self, asked: Rerun) -> RunSummary:
+        return self._start(f"/runs/{self.run}/rerun", asked)
+
+    def outside(
+        self, what: Outside, lanes: Sequence[LaneSpec], effort: Effort, out: Path | None, change: Change | None = None
+    ) -> RunSummary:
+        submission = what.submission.model_copy(deep=True)
+        self.common.secrets = secrets_of(submission, os.environ)
+        without = [self.where.home, *filter(None, [out])]
+        attach_files(self, submission, lanes, embedded=not self.where.url, without=without)
+        return self._start("/repros", OutsideRepro(submission=submission, effort=effort, change=change, files=what.files))
+
+    def turn_to(self, run: str) -> None:
+        self.run = self.summary(run).run
+        self.common.secrets = values_of(self._call(list[str], "GET", f"/runs/{self.run}/secret-names"), os.environ)
+        if self.common.secrets:
+            self.remarks.append(f"The job's secrets are taken from this shell: {', '.join(self.common.secrets)}.")
+
+    def _start(self, path: str, asked: Request) -> RunSummary:
+        run = self._post(RunSummary, path, asked.model_dump() | self.common.model_dump())
+        self.interrupts.deferred = True
+        if not self.where.url:
+            shells.keep(self.where.home, run.run, self.where.declared, self.common.secrets.values())
+        return run
+
+    def _post(self, kind: type[T], path: str, body: dict[str, Any]) -> T:
+        # The head may have to fetch a repository before it can answer.
+        return self._call(kind, "POST", path, json=body, timeout=None)
+
+
+@contextlib.contextmanager
+def opened(where: Where, run: str | None) -> Iterator[Session]:
+    """An embedded head starts in the shell, and with the cards, that `run` had."""
+    if where.url and where.declared:
+        raise InputError("--declare describes this host, but the run goes to a head. Give it to `crosswarp agent`.")
+    missing, differing = dict[str, str](), list[str]()
+    if run is not None and not where.url:
+        run, shell = _shell_of(run, where.home)
+        missing, differing = shells.restoring(shell, os.environ) if shell.python else ({}, [])
+        os.environ.update(missing)
+        where = Where(None, None, where.home, where.declared or shell.declared)
+    with (
+        Interrupts().handled() as interrupts,
+        HeadApi(where.url, where.token) if where.url else embedded_head(where.home, where.declared) as api,
+    ):
+        session = Session(api, where, interrupts)
+        if run is not None:
+            session.turn_to(run)
+        if missing:
+            session.remarks.append(f"Set as in the shell of run {run}: {_some(sorted(missing))}.")
+        if differing := [name for name in differing if name not in session.common.secrets]:
+            session.common.drift = [f"this shell's {_some(differing)}"]
+        yield session
+
+
+def _shell_of(run: str, home: Path) -> tuple[str, shells.Shell]:
+    from crosswarp.client.local import Local
+
+    summary = Local(home).summary(run)
+    cards = {card.id: lane.gpu_type for lane in summary.lanes for card in lane.cards if card.declared}
+    declared = [f"{gpu_type}={count}" for gpu_type, count in Counter(cards.values()).items()]
+    return summary.run, shells.kept(home, summary.run) or shells.Shell(declared=declared)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(f"${name}" for name in names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
