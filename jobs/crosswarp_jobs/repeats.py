@@ -73,6 +73,8 @@ class Finding(Reproduction):
     signatures: list[str] = []
     minimal: bool = False
     """`needs` was cut as far as it would go."""
+    doubtful: bool = False
+    """The fault shows so seldom that `needs` may be chance."""
     other_failures: int = 0
     unreached: int = 0
     """Both are among `attempts`."""

@@ -71,9 +71,9 @@ def fetch(source: str) -> None:
     subprocess.run(["git", "submodule", "update", "--quiet", "--init", "--recursive"], cwd=source, check=True)
 
 
-def main(words: list[str]) -> int:
+def main(words: list[str]) -> None:
     if words == [INSIDE]:
-        return run_pytest()
+        sys.exit(run_pytest())
     folders = [word for word in words if word != "--setup"]
     if len(folders) > 1 or any(word.startswith("-") for word in folders):
         sys.exit(__doc__)
@@ -105,4 +105,4 @@ def main(words: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main(sys.argv[1:])

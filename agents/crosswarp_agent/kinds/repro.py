@@ -64,7 +64,9 @@ def _bring_files(context: Context, repeat: Repeat) -> None:
         if not os.path.lexists(path := context.cwd / name):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, "utf-8")
-            context.link.emit(Noted(message=f"The source has no {name}, so the one that came with the command was used."))
+            context.link.emit(
+                Noted(message=f"The source has no {name}, so the one that came with the command was used.")
+            )
 
 
 def _diagnose(head: HeadApi, context: Context, finished: Finished) -> Fault:

@@ -28,7 +28,7 @@ def render(
     fault = trials.fault if shown else None
     title = f"{fault.kind.replace('_', ' ').capitalize()} on {card.gpu_type}" if fault else "Not reproduced"
     blocks = [f"# {title}", f"It showed in {finding.reproduced} of {finding.attempts} attempts, each in a new process."]
-    blocks += [_fenced("\n".join(filter(None, [finding.test, fault and fault.message])))]
+    blocks += [_fenced("\n".join(filter(None, [finding.test, fault.message if fault else None])))]
     if finding.needs:
         more = [f"and {len(finding.needs) - _MOST_TESTS} more"] * (len(finding.needs) > _MOST_TESTS)
         blocks += [

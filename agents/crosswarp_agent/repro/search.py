@@ -11,7 +11,8 @@ from crosswarp_jobs.repeats import Effort
 
 MOST_CUTS = 60
 _CHANCE = 0.05
-_MOST_CONTROLS = 12
+_MOST_CONTROLS = 30
+_TRIES_IF_FLAKY = 5
 
 Before = tuple[int, ...]
 """The tests that run first, in order."""
@@ -22,6 +23,7 @@ Purpose = Literal["alone", "replay", "cut"]
 class Answer:
     needs: Before
     minimal: bool = False
+    doubtful: bool = False
 
 
 class _OutOfCutsError(Exception):
@@ -51,10 +53,22 @@ class Search:
         minimal = False
         with contextlib.suppress(_OutOfCutsError):
             self._cut(before)
+            if len(needs := self._fewest()) > 1 and not self._always_shows(needs):
+                self._tries = max(self._tries, _TRIES_IF_FLAKY)
+                self._cut(needs)
             minimal = True
-        needs = min((tests for tests, shown in self._shown.items() if any(shown)), key=len)
-        self._fill("cut", needs)
-        return Answer(needs, minimal) if self._beats_chance(needs) else Answer(())
+        self._fill("cut", needs := self._fewest())
+        sure = self._settles_chance(needs)
+        return Answer(()) if any(self._shown[()]) else Answer(needs, minimal, doubtful=not sure)
+
+    def _fewest(self) -> Before:
+        return min((tests for tests, shown in self._shown.items() if any(shown)), key=len)
+
+    def _always_shows(self, before: Before) -> bool:
+        """Otherwise a trial that passed may have misled the search."""
+        while all(self._shown[before]) and len(self._shown[before]) < max(3, self._effort.repeat):
+            self._try("cut", before)
+        return all(self._shown[before])
 
     def _try(self, purpose: Purpose, before: Before) -> None:
         self._shown[before].append(self._attempt(purpose if before else "alone", before))
@@ -95,14 +109,16 @@ class Search:
             if self._enough(fewer := tuple(each for each in needed if each != test)):
                 needed = fewer
 
-    def _beats_chance(self, needs: Before) -> bool:
+    def _settles_chance(self, needs: Before) -> bool:
         """A flaky test would be cut down to some test too. Only further passes alone tell the two apart."""
         alone, after = self._shown[()], self._shown[needs]
         for _ in range(_MOST_CONTROLS):
-            if any(alone) or by_chance(len(alone), sum(after), len(after)) <= _CHANCE:
-                break
+            # With misses among them, one showing is no evidence: it is why these tests were picked.
+            picked = not all(after)
+            if any(alone) or by_chance(len(alone), sum(after) - picked, len(after) - picked) <= _CHANCE:
+                return True
             self._try("cut", () if len(alone) <= len(after) else needs)
-        return not any(alone)
+        return False
 
 
 def by_chance(alone: int, shown: int, after: int) -> float:

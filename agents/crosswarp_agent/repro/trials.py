@@ -170,7 +170,7 @@ class Trials:
         return asked if any(showing == "same" for showing, _ in asked) else made
 
     def _settle(self, answer: Answer) -> None:
-        self.needs, self.finding.minimal = answer.needs, answer.minimal
+        self.needs, self.finding.minimal, self.finding.doubtful = answer.needs, answer.minimal, answer.doubtful
         self._note()
 
     def _note(self, *trials: Trial) -> None:

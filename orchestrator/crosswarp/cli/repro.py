@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 TestArgument = Annotated[str | None, typer.Argument(metavar="[TEST]", help="A test's id, or a part that only it has.")]
 LaneOption = Annotated[
-    str | None, typer.Option("--lane", metavar="ID", help="The lane that is meant. [default: the first where it failed]")
+    str | None,
+    typer.Option("--lane", metavar="ID", help="The lane that is meant. [default: the first where it failed]"),
 ]
 GitOption = Annotated[
     str | None, typer.Option("--git", metavar="URL", help="With a command: its repository. [default: this folder]")

@@ -16,7 +16,9 @@ from crosswarp_jobs.jobfile.loading import load
 _MOST_BYTES = 1024 * 1024
 
 
-def compose_outside(job: Path | None, words: Sequence[str] | None, git: str | None, *, other_commits: bool = False, **narrowing: object) -> Outside:
+def compose_outside(
+    job: Path | None, words: Sequence[str] | None, git: str | None, *, other_commits: bool = False, **narrowing: object
+) -> Outside:
     """`words` are pytest's command line, or any other."""
     if job is not None:
         if git:

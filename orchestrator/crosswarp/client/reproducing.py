@@ -76,17 +76,19 @@ def _see_through(
             follow(session, run, progress, session.interrupts, reconnect=bool(where.url))
         out = out or default_folder(where.home, where.url and session.api.url, run.run)
         result = delivery.deliver(session, run.run, out)
-    places = _unpack_bundles(result, out)
+    bundles = _unpack_bundles(result, out)
     with contextlib.suppress(OSError):
         terminal.print_result(console, result)
-        for note in dict.fromkeys(note for lane in result.lanes for note in lane.notes if note.startswith(_SOURCE_NOTES)):
+        for note in dict.fromkeys(
+            note for lane in result.lanes for note in lane.notes if note.startswith(_SOURCE_NOTES)
+        ):
             console.print(one_line(note, 600), style="yellow")
         for sentence in wording.sentences(result):
             console.print(one_line(sentence, 4000), style="bold")
         for folder in sorted(out.glob("artifacts/*/ir")):
             console.print(f"IR:     {folder.absolute()}")
-        for place in places:
-            console.print(f"Bundle: {place.absolute()} (read it before you send it)")
+        for folder in bundles:
+            console.print(f"Bundle: {folder.absolute()} (read it before you send it)")
         console.print(f"Report: {out.absolute() / 'report.html'}")
     return EXIT_STATUS[result.verdict or "incomplete"]
 

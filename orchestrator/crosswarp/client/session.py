@@ -79,7 +79,9 @@ class Session(Remote):
         self.common.secrets = secrets_of(submission, os.environ)
         without = [self.where.home, *filter(None, [out])]
         attach_files(self, submission, lanes, embedded=not self.where.url, without=without)
-        return self._start("/repros", OutsideRepro(submission=submission, effort=effort, change=change, files=what.files))
+        return self._start(
+            "/repros", OutsideRepro(submission=submission, effort=effort, change=change, files=what.files)
+        )
 
     def turn_to(self, run: str) -> None:
         self.run = self.summary(run).run

@@ -54,5 +54,7 @@ def _lasting(env: Mapping[str, str], secrets: Collection[str]) -> dict[str, str]
         name: value
         for name, value in env.items()
         if (name + value).isprintable()
-        and not (_PASSING.fullmatch(name) or looks_secret(name, value) or any(each in value for each in secrets if each))
+        and not (
+            _PASSING.fullmatch(name) or looks_secret(name, value) or any(each in value for each in secrets if each)
+        )
     }

@@ -95,7 +95,9 @@ def _on_types(earlier: EarlierRun, spec: LaneSpec, gpus: list[str], farm: FarmTy
     lanes = [lane for lane in plan(load(submission), submission, farm) if lane.variant == spec.variant]
     kind = spec.repeat.kind if spec.repeat else spec.kind
     if other := next((lane for lane in lanes if lane.kind != kind), None):
-        raise InputError(f"--gpu: on {other.gpu_type} the job runs a {other.kind} lane, and this test is of a {kind} one.")
+        raise InputError(
+            f"--gpu: on {other.gpu_type} the job runs a {other.kind} lane, and this test is of a {kind} one."
+        )
     return lanes
 
 
@@ -113,7 +115,13 @@ def _trying(lane: LaneSpec, effort: Effort, change: Change | None, intake: Intak
     for name, field in JudgingKeys.model_fields.items():
         if name != "triage_rules":
             setattr(lane, name, field.get_default())
-    lane.kind, lane.repeat.effort, lane.workers, lane.allow_failure, lane.allow_empty = "repro", effort, None, False, False
+    lane.kind, lane.repeat.effort, lane.workers, lane.allow_failure, lane.allow_empty = (
+        "repro",
+        effort,
+        None,
+        False,
+        False,
+    )
     lane.priority = HIGH if change else URGENT
     if change:
         _change(lane, change, intake)

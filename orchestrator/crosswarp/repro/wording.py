@@ -43,6 +43,8 @@ def _about(finding: Finding) -> Iterator[str]:
         cut = any(trial.purpose == "cut" for trial in finding.trials)
         advice = "The search stopped there, so fewer may do." if cut else "--minimize finds those that matter."
         yield f"Reproduced in {rate}, after {_tests(len(finding.needs))} that ran before it, but not alone. {advice}"
+    if finding.needs and (finding.doubtful or (not finding.minimal and 0 < finding.reproduced < finding.attempts)):
+        yield "It shows only sometimes, so the order may be chance. A larger --repeat will tell."
     if finding.other_failures:
         detail = next((f": {each.detail}" for each in finding.trials if each.answer == "other" and each.detail), ".")
         yield f"{_count(finding.other_failures, 'attempt')} failed with another fault{detail}"

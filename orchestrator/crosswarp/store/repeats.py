@@ -49,7 +49,9 @@ class Repeats:
         return key, Submission.model_validate_json(text)
 
     def names(self, lane: int) -> list[str]:
-        return [name for (name,) in self._db.execute("SELECT name FROM tests WHERE lane = ? ORDER BY position", (lane,))]
+        return [
+            name for (name,) in self._db.execute("SELECT name FROM tests WHERE lane = ? ORDER BY position", (lane,))
+        ]
 
     def positions(self, lane: int, *, outcomes: Collection[str]) -> list[int]:
         sql = (

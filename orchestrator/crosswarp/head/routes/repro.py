@@ -45,7 +45,9 @@ def router(services: Services) -> APIRouter:
 
     @routes.post("/repros", status_code=201)
     async def outside(caller: Runner, asked: OutsideRepro) -> RunSummary:
-        return start(await asyncio.to_thread(planning.outside, asked, intake, coordinator.roster.types()), asked, caller)
+        return start(
+            await asyncio.to_thread(planning.outside, asked, intake, coordinator.roster.types()), asked, caller
+        )
 
     @routes.post("/runs/{run}/original")
     async def original(_: Reader, run: str, choice: Choice) -> Original:

@@ -1,0 +1,59 @@
+"""`bisect`, through the command line."""
+
+import json
+import zipfile
+
+from harness import commit, git, write
+
+SUITE = "import library\ndef test_fine(): pass\ndef test_sum(): assert library.add(2, 2) == 4"
+
+
+def bisect(user, *args, status=0, **options):
+    done = user.call("bisect", "--json", *args, **options).expect(status)
+    return json.loads(done.stdout), done.stderr
+
+
+def test_a_planted_bad_commit_is_found_among_64_past_one_that_does_not_build(client, project):
+    job = "source: {git: .}\ngpus: [a770]\npytest: suite.py\nsetup: test ! -s broken"
+    commits = []
+    for number in range(65):
+        library = f"# {number}\ndef add(a, b): return a + b + {int(number >= 37)}"
+        files = {"library.py": library, "broken": "yes" * (number == 32), "suite.py": SUITE, "job.yaml": job}
+        commits.append(commit(project, files))
+    run = client.run(project / "job.yaml").expect(1).result["run"]
+
+    found, printed = bisect(client, run, "test_sum", "--good", "main~64")
+    assert found["first_bad"] == commits[37]
+    assert f"The first bad commit is {commits[37]} change" in printed
+    assert "64 commits after the good end, on a770, 2 at a time" in printed
+    answers = {commits.index(step["candidate"]): step["answer"] for step in found["steps"]}
+    assert (answers[0], answers[32], answers[36], answers[64]) == ("good", "skipped", "good", "bad")
+    assert len(answers) <= 12
+    assert "is not an ancestor" in client.call("bisect", run, "test_sum", "--good", "main", "--bad", "main~3").stderr
+
+
+def test_skips_leave_a_range_in_a_local_folder_with_a_script_that_no_commit_has(client, project):
+    commits = [commit(project, {"library.py": text}) for text in ("OK = True", "OK = (", "OK = False")]
+    write(project, {"bug.py": "import library\nassert library.OK"})
+    words = ("--gpu", "a770", "--repeat", 1, "--", "python", "bug.py")
+
+    found, printed = bisect(client, "--good", commits[0], *words, cwd=project, status=1)
+    assert (found["first_bad"], [each["name"] for each in found["suspects"]]) == (None, [commits[2], commits[1]])
+    assert "Skipped commits leave a range" in printed
+    assert "another fault: SyntaxError" in printed
+    assert git(project, "rev-parse", "HEAD") == commits[2]
+
+
+def test_the_first_bad_version_is_found(client, project, tmp_path):
+    for version in ("3.3", "3.4", "3.5"):
+        with zipfile.ZipFile(tmp_path / f"library-{version}-py3-none-any.whl", "w") as wheel:
+            facts = f"library-{version}.dist-info"
+            wheel.writestr("library.py", f"def add(a, b): return a + b + {int(version >= '3.4')}")
+            wheel.writestr(f"{facts}/METADATA", f"Metadata-Version: 2.1\nName: library\nVersion: {version}\n")
+            wheel.writestr(f"{facts}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{facts}/RECORD", "")
+    job = f"gpus: [a770]\npytest: suite.py\nrequirements: [--no-index, --find-links {tmp_path}, library==3.5]"
+    write(project, {"suite.py": SUITE, "job.yaml": job})
+
+    found, _ = bisect(client, project / "job.yaml", "--versions", "library==3.3 ... 3.5", "--repeat", 1)
+    assert (found["first_bad"], found["test"]) == ("library==3.4", "suite.py::test_sum")
