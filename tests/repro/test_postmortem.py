@@ -16,6 +16,7 @@ from crosswarp_agent.processes.commands import Limit, run_within
 from crosswarp_agent.processes.worker import Death, Worker
 from crosswarp_jobs.postmortem import kernel_fields
 from crosswarp_jobs.results import with_output
+from crosswarp_probe.phases import PhaseMark
 from harness import ROOT, need_program, write
 
 # Its names would make the log a compiler's crash, if the native stack were read for the kind.
@@ -66,6 +67,7 @@ def folder(tmp_path_factory):
 def crash(folder, index, stacks, **more):
     env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", debugger.STACKS_VARIABLE: stacks, **more}
     settings = {"args": ["suite.py"], "as_module": False, "worker": "w", "fatal_files": []}
+    PhaseMark(settings.setdefault("phase_file", str(folder / "phase")))
     limit = Limit.from_now(200, "patience")
     with Worker(sys.executable, "pytest_worker", settings, env, folder) as worker:
         while not isinstance(message := worker.receive(lambda: limit if limit.passed() else None), Death):

@@ -58,8 +58,8 @@ def find(env: Mapping[str, str]) -> str | None:
 class Trap:
     """Has the kernel stop a process, with all its threads, as soon as its fault handler writes to a pipe."""
 
-    def __init__(self, reader: int, pid: int, env: Mapping[str, str]) -> None:
-        self._reader, self._pid, self._env = reader, pid, env
+    def __init__(self, reader: int, pid: int, env: Mapping[str, str], cwd: Path) -> None:
+        self._reader, self._pid, self._env, self._cwd = reader, pid, env, cwd
         self._gdb = find(env)
         self.stack = ""
         self.sprung = False
@@ -79,7 +79,7 @@ class Trap:
         if not _allowance.left(self._env):
             self.stack = SPENT
         elif stopped:
-            self.stack = _attach(self._gdb, self._pid)
+            self.stack = _attach(self._gdb, self._pid, self._cwd)
 
     def _stopped(self) -> bool:
         deadline = time.monotonic() + _STOP_SECONDS
@@ -91,7 +91,7 @@ class Trap:
         return False
 
 
-def _attach(gdb: str, pid: int) -> str:
+def _attach(gdb: str, pid: int, cwd: Path) -> str:
     """gdb takes ten seconds to read torch and Triton, so a large library is read only once the stack leads there."""
     sizes = {}
     with contextlib.suppress(OSError):
@@ -104,7 +104,7 @@ def _attach(gdb: str, pid: int) -> str:
         names = {_stem(path) for path in sizes.keys() - unread}
         pattern = r"\|".join(re.sub(r"[^\w-]", ".", name) + r"\.so" for name in sorted(names))
         read = ["-iex", "set auto-solib-add off", "-ex", f"sharedlibrary {pattern}"] if unread else []
-        output = _ask(gdb, ["-p", str(pid), *read, "-ex", f"thread apply all bt {_MOST_FRAMES + 16}"])
+        output = _ask(gdb, cwd, ["-p", str(pid), *read, "-ex", f"thread apply all bt {_MOST_FRAMES + 16}"])
         stack = faulting_frames(output)
         if not (reached := {path for path in unread if f"/{_stem(path)}.so" in stack}):
             refused = re.search(r"ptrace: .*", output)
@@ -123,10 +123,12 @@ def from_core(env: Mapping[str, str], cwd: Path, since: float, pid: int | None =
         return ""
     if not _allowance.left(env):
         return SPENT
-    program = re.search(r"^ *0x.* (/.*)$", _ask(gdb, ["-c", core, "-ex", "info proc mappings"]), re.MULTILINE)
-    if not program:
+    facts = _ask(gdb, cwd, ["-c", core, "-ex", "info proc mappings"])
+    program = re.search(r"^ *0x.*? (/.*)$", facts, re.MULTILINE)
+    # Workers share a folder, so the file may be another's.
+    if not program or (pid and f"LWP {pid}]" not in facts):
         return ""
-    output = _ask(gdb, [program[1], "-c", core, "-ex", "echo Thread \\n", "-ex", f"bt {_MOST_FRAMES + 16}"])
+    output = _ask(gdb, cwd, [program[1], "-c", core, "-ex", "echo Thread \\n", "-ex", f"bt {_MOST_FRAMES + 16}"])
     return faulting_frames(output) or _numbered(_frames(output.rpartition("\nThread ")[2]))
 
 
@@ -144,7 +146,8 @@ def _newest_core(cwd: Path, since: float, pid: int | None) -> str | None:
     return None
 
 
-def _ask(gdb: str, words: Sequence[str]) -> str:
+def _ask(gdb: str, cwd: Path, words: Sequence[str]) -> str:
+    """In the job's folder, since a library may have been loaded by a relative name."""
     began = time.monotonic()
     settings = [word for setting in _SETTINGS for word in ("-iex", f"set {setting}")]
     argv = [gdb, "-nx", "-batch", *settings, *words]
@@ -152,7 +155,7 @@ def _ask(gdb: str, words: Sequence[str]) -> str:
     only_faulting = ["sh", "-c", f'"$@" 2>&1 | grep -F -A {_MOST_FRAMES + 2} -e "{_HANDLER}" -e ptrace:', "sh"]
     try:
         limit = Limit.from_now(_GDB_SECONDS, "gdb's limit")
-        return run_within(limit, [*only_faulting * ("-p" in words), *argv], {"PATH": os.defpath}, Path("/")).output
+        return run_within(limit, [*only_faulting * ("-p" in words), *argv], {"PATH": os.defpath}, cwd).output
     finally:
         _allowance.spend(time.monotonic() - began)
 
