@@ -63,7 +63,9 @@ def test_an_order_dependent_segfault_among_200_is_cut_to_its_cause_and_bundled(c
 
     bundle = done.out / "bundle"
     report = (bundle / "report.md").read_text()
-    assert all(part in report for part in ("Segfault on rtx4090", "test_step[137]", "declared", "native stack", "python "))
+    assert all(
+        part in report for part in ("Segfault on rtx4090", "test_step[137]", "declared", "native stack", "python ")
+    )
     with tarfile.open(done.out / "artifacts/rtx4090/bundle.tar.gz") as archive:
         text = b"".join(archive.extractfile(member).read() for member in archive if member.isfile())
     assert [secret for secret in secrets if secret.encode() in text] == []

@@ -90,7 +90,8 @@ def test_versions_are_listed_or_counted(texts, expected):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "triton", "triton==3.3", "3.3,3.4", "triton==3.6 ... 3.3", "triton==3.3 ...", "a==1,b==2", "a==1,--pre"]
+    "text",
+    ["", "triton", "triton==3.3", "3.3,3.4", "triton==3.6 ... 3.3", "triton==3.3 ...", "a==1,b==2", "a==1,--pre"],
 )
 def test_a_list_that_is_none_is_refused(text):
     with pytest.raises(InputError, match="--versions"):

@@ -4,19 +4,24 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
-from crosswarp.triage import classify
-from crosswarp_agent.compiles.environment import recording_env
+from crosswarp.head.verdicts import diagnose
+from crosswarp_agent.kinds.runner import Lookahead, Runner, pytest_settings
+from crosswarp_agent.lease.context import Context
+from crosswarp_agent.lease.link import Link
 from crosswarp_agent.processes import debugger, postmortem
 from crosswarp_agent.processes.commands import Limit, run_within
-from crosswarp_agent.processes.worker import Death, Worker
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.events import Order
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.jobfile.planning import FarmTypes, plan
 from crosswarp_jobs.postmortem import kernel_fields
-from crosswarp_jobs.results import with_output
-from crosswarp_probe.phases import PhaseMark
+from crosswarp_jobs.submission import Submission
 from harness import ROOT, need_program, write
 
 # Its names would make the log a compiler's crash, if the native stack were read for the kind.
@@ -66,45 +71,42 @@ def folder(tmp_path_factory):
 
 def crash(folder, index, stacks, **more):
     env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", debugger.STACKS_VARIABLE: stacks, **more}
-    settings = {"args": ["suite.py"], "as_module": False, "worker": "w", "fatal_files": []}
-    PhaseMark(settings.setdefault("phase_file", str(folder / "phase")))
-    limit = Limit.from_now(200, "patience")
-    with Worker(sys.executable, "pytest_worker", settings, env, folder) as worker:
-        while not isinstance(message := worker.receive(lambda: limit if limit.passed() else None), Death):
-            assert message["kind"] != "finished", message
-            if message["kind"] == "collected":
-                worker.send({"run": index, "next": None, "firm": True})
-    return message
+    submission, card = Submission(job_text="pytest: suite.py\ncompile_ahead: false"), Card(slot="cpu", gpu_type="cpu")
+    (lane,) = plan(load(submission), submission, FarmTypes(had=["cpu"]))
+    order = Order(lease=1, run_key="key", lane=lane, card=card)
+    context = Context(order, card, None, Link(), sys.executable, folder, env, Path(tempfile.mkdtemp(dir=folder)))
+    with Runner(context, "pytest_worker", pytest_settings(context)) as runner:
+        assert runner.collect().collected
+        return runner.run(index, Lookahead(), 0)
 
 
 def test_the_faulting_thread_has_its_native_stack_and_the_signature_ignores_it(folder):
-    deaths = [crash(folder, 0, stacks) for stacks in ("all", "none")]
-    assert deaths[0].postmortem.splitlines()[1].startswith("#0 llvm_report_fatal_error from ")
-    assert deaths[1].postmortem == ""
-    assert [death.crash_signal for death in deaths] == ["SIGSEGV"] * 2
-    found = [classify(with_output(f"{each.stack}\n\n{each.postmortem}", "printed"), "SIGSEGV") for each in deaths]
-    assert found[0] == found[1]
+    ends = [crash(folder, 0, stacks) for stacks in ("all", "none")]
+    assert "----- native stack -----\n#0 llvm_report_fatal_error from " in ends[0].report
+    assert "native stack" not in ends[1].report
+    assert [end.signal for end in ends] == ["SIGSEGV"] * 2
+    assert diagnose(ends[0]) == diagnose(ends[1])
 
 
 def test_a_child_that_crashes_does_not_use_up_the_workers_stack(folder):
-    death = crash(folder, 1, "all")
-    assert death.crash_signal == "SIGABRT"
-    assert "abort" in death.postmortem
-    assert death.stack.startswith("Fatal Python error: Aborted")
+    end = crash(folder, 1, "all")
+    assert end.signal == "SIGABRT"
+    assert "abort" in end.report.partition("native stack")[2]
+    assert "Segmentation fault" not in end.report
 
 
 def test_once_the_time_for_gdb_is_used_up_a_crash_says_so(folder, monkeypatch):
     monkeypatch.setattr(debugger, "_allowance", allowance := debugger._Allowance())
     allowance.spend(1000)
-    death = crash(folder, 0, "")
-    assert (death.crash_signal, death.postmortem.splitlines()[1]) == ("SIGSEGV", debugger.SPENT)
+    end = crash(folder, 0, "")
+    assert (end.signal, end.report.splitlines()[-1]) == ("SIGSEGV", debugger.SPENT)
 
 
 def test_the_kernel_that_was_launched_last_is_named_with_its_warp_width(folder):
     env = {"PYTHONPATH": str(ROOT / "tests/compiles/fixtures"), "TRITON_CACHE_DIR": str(folder / "cache")}
-    death = crash(folder, 2, "none", **env | recording_env(folder / "compiles.log", env))
-    assert kernel_fields(death.postmortem) == {"kernel": "first", "threads_per_warp": 64}
-    assert death.postmortem.endswith("was launched last.")
+    report = crash(folder, 2, "none", **env).report
+    assert kernel_fields(report) == {"kernel": "first", "threads_per_warp": 64}
+    assert report.endswith("was launched last.")
 
 
 def test_a_command_gets_its_native_stack_from_a_core_file(folder):
@@ -112,7 +114,7 @@ def test_a_command_gets_its_native_stack_from_a_core_file(folder):
     if pattern.startswith(("|", "@")) or not resource.getrlimit(resource.RLIMIT_CORE)[1]:
         pytest.skip("this host writes no core files")
     env, since = {**os.environ, debugger.STACKS_VARIABLE: "all"}, time.time() - 1
-    script = "ulimit -c hard; exec \"$0\" -c \"import ctypes; ctypes.CDLL('./libIGC.so').enter()\""
+    script = 'ulimit -c hard; exec "$0" -c "import ctypes; ctypes.CDLL(\'./libIGC.so\').enter()"'
     ended = run_within(Limit.from_now(200, "patience"), ["bash", "-c", script, sys.executable], env, folder)
     assert "#0 llvm_report_fatal_error" in postmortem.examine(ended, env, folder, since)
     assert postmortem.examine(ended, env, folder, time.time() + 1) == ""
