@@ -74,7 +74,7 @@ def crash(folder, index, stacks, **more):
     submission, card = Submission(job_text="pytest: suite.py\ncompile_ahead: false"), Card(slot="cpu", gpu_type="cpu")
     (lane,) = plan(load(submission), submission, FarmTypes(had=["cpu"]))
     order = Order(lease=1, run_key="key", lane=lane, card=card)
-    context = Context(order, card, None, Link(), sys.executable, folder, env, Path(tempfile.mkdtemp(dir=folder)))
+    context = Context(order, card, None, Link(), sys.executable, folder, env, Path(tempfile.mkdtemp(dir=folder)), None)
     with Runner(context, "pytest_worker", pytest_settings(context)) as runner:
         assert runner.collect().collected
         return runner.run(index, Lookahead(), 0)

@@ -34,6 +34,7 @@ def run(context: Context) -> None:
             raise _StoppedError
 
     _bring_files(context, repeat)
+    link.emit(Reproduced(finding=Finding()))
     if wanted is not None:
         link.plan(Collected(ids=[repeat.ids[wanted]]))
     with HeadApi(context.host.head_url, context.host.token) as head:
@@ -45,10 +46,10 @@ def run(context: Context) -> None:
                 trials.dump(debugging.dumping(ir))
         except CannotRunError as error:
             link.emit(error.problem)
-            if not trials.finding.attempts:
-                return
         except _StoppedError:
-            pass
+            # Half a search could pass for an answer. The next lease starts again.
+            return
+    _hand_in(context, repeat, bench, trials)
     if effort.debug:
         files = listing.everything(ir.parent)
         newest = sorted(files, key=lambda name: -files[name][0])[:_MOST_IR_FILES]
@@ -56,7 +57,6 @@ def run(context: Context) -> None:
     if effort.bundle:
         archive = bundle.write(context, trials, _versions(context, bench), ir, synchronous)
         upload(context.order, archive.parent, [archive.name], context.host, link)
-    _hand_in(context, repeat, bench, trials)
 
 
 def _bring_files(context: Context, repeat: Repeat) -> None:
@@ -83,6 +83,8 @@ def _versions(context: Context, bench: Bench) -> dict[str, str]:
 def _hand_in(context: Context, repeat: Repeat, bench: Bench, trials: Trials) -> None:
     """Only now is it known which attempts count, and which one decides each test."""
     link, attempts = context.link, trials.attempts()
+    if not trials.finding.attempts:
+        return
     if not repeat.chosen:
         link.plan(Collected(ids=bench.ids, max_failures=bench.max_failures))
     for place, of_test in sorted(attempts.items()):

@@ -131,7 +131,7 @@ class Worker:
         return Death(ended.status, ended.output, ended.overran, self._stack(), found)
 
     def _stack(self) -> str:
-        text = self._stacks.take() + self._faults.take()
+        text = self._faults.take() or self._stacks.take()
         start = text.find("Fatal Python error")
         if start < 0:
             start = max(text.rfind("Stack (most recent call first)"), 0)

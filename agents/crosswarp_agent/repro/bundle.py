@@ -48,8 +48,13 @@ def write(context: Context, trials: Trials, versions: Mapping[str, str], ir: Pat
     (folder / "report.md").write_text(scrub.text(report), "utf-8")
     with tarfile.open(context.scratch / BUNDLE, "w:gz", compresslevel=6) as archive:
         for path in sorted(folder.iterdir()):
-            archive.add(path, path.name, filter=lambda member: member.replace(uid=0, gid=0, uname="", gname=""))
+            archive.add(path, path.name, filter=_without_owner)
     return context.scratch / BUNDLE
+
+
+def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
 
 
 def _case(context: Context, trials: Trials, added: Mapping[str, str], scrub: Scrubber) -> dict[str, Any]:

@@ -29,14 +29,17 @@ def _about(finding: Finding) -> Iterator[str]:
     rate = f"{finding.reproduced} of {_count(finding.attempts, 'attempt')}"
     replays = [trial for trial in finding.trials if trial.purpose == "replay"]
     whole = all(trial.purpose == "whole" for trial in finding.trials)
-    if not finding.reproduced:
+    if not finding.attempts:
+        yield "No attempt could be made."
+    elif not finding.reproduced:
         also = (
             f", nor in {_count(len(replays), 'replay')} of the {_tests(replays[0].before)} before it" if replays else ""
         )
         yield f"Not reproduced in {_count(finding.attempts, 'attempt')}{also}."
     elif not finding.needs:
+        where = ", alone" if not whole else f": {finding.test}" if "::" in str(finding.test) else ""
         flaky = " It is flaky." * (finding.reproduced < finding.attempts)
-        yield f"Reproduced in {rate}{f': {finding.test}' if whole else ', alone'}.{flaky}"
+        yield f"Reproduced in {rate}{where}.{flaky}"
     elif finding.minimal:
         yield f"Reproduced in {rate}. It passes alone, and needs: {_some(finding.needs, _MOST_NAMED)}"
     else:
