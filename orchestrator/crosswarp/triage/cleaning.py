@@ -19,6 +19,7 @@ _PREFIXES = (
     r"\([\w.:]{1,60}+(?: rank=\d{1,4})? pid=\d{1,8}(?:, ip=[\d.]{7,15})?\)",
     rf"ERROR \d\d-\d\d {_CLOCK} \[?[\w./]{{1,80}}+:\d{{1,6}}\]",
     r"\[(?:default|node)\d{1,4}\]:|\[\d{1,4},\d{1,4}\]<std(?:out|err)>:",  # torchrun, mpirun
+    rf"\[{_STAMP} [EWIF] \d++ \d++\] [\w.]{{1,80}}+:\d++:",  # Ray
     r"[a-z][\w.-]{0,60}[_-]\d{1,3} {1,30}+\|",  # docker compose
     rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK} [\w.-]{{1,80}}+ [\w.-]{{1,80}}+(?:\[\d{{1,8}}\])?:",  # journalctl
 )

@@ -66,7 +66,7 @@ def rulebook() -> Rulebook:
 
 def _rule(kind: Kind, when: list[str], about: list[str] | None = None, **options: Any) -> Rule:
     options.setdefault("placed", kind not in ("environment", "unsupported"))
-    words = re.compile(rf"(?<![a-z/-])(?:{'|'.join(about)})s?(?![a-z/-])") if about else None
+    words = re.compile(rf"(?<![a-z/-])(?:{'|'.join(about)})s?(?![a-z-])") if about else None
     return Rule(kind, tuple(tuple(phrase.lower().split("*")) for phrase in when), about=words, **options)
 
 

@@ -48,6 +48,7 @@ frames:
     - 'triton/(?:runtime/(?:build|cache|driver)|common/build|knobs|windows_utils)\.py'
     - 'triton/backends/\w{1,20}/driver\.py:(?:\w{0,20}_dirs?|find_\w+|_get_path_\w+|compile_module_from_src)$'
     - 'triton/backends/\w{1,20}/compiler\.py:(?:_path_to_\w+|path_to_\w+|get_ptxas\w*|ptx_get_version)$'
+    - 'python3[.\dt]*/subprocess\.py:_execute_child'
     - 'torch/(?:cuda|xpu)/__init__\.py:(?:_lazy_init|init)$'
     - 'torch/utils/cpp_extension\.py|torch/_ops\.py:load_library|ctypes/__init__\.py'
   # Over a line of a native stack.
@@ -223,6 +224,7 @@ rules:
       - "exceeds the recommended Triton blocksize"
       - "cudaErrorCooperativeLaunchTooLarge"
       - "Kernel requires too many threads"
+      - "larger than launch bounds"
 
   - kind: environment
     when: ["cannot allocate memory in static TLS block"]
@@ -402,6 +404,7 @@ rules:
       - "Stale file handle"
       - "Too many open files"
       - "insufficient shared memory (shm)"
+      - "workers are out of shared memory"
       - "No matching distribution found"
       - "Could not resolve host"
       - "Temporary failure in name resolution"
@@ -528,28 +531,9 @@ rules:
       - "requires*cl_intel_"
       - "No operator found for `"
       - "Tried to instantiate dummy base class"
-  - kind: unsupported
-    when:
-      - "not supported"
-      - "not yet supported"
-      - "not currently supported"
-      - "n't supported"
-      - "unsupported"
-      - "not support"
-      - "n't support"
-      - "no support"
-      - "only support"
-      - "supports only"
-      - "supported only"
-      - "only available"
-      - "only implemented"
-      - "not implemented"
-      - "not yet available"
-      - "lacks"
-    about:
-      ["(?:this|the|your|current|on|for|by) (?:device|gpu|hardware|platform|target|back ?end)", "architecture", "arch",
-       "xpu", "rocm", "amd", "nvidia", "hip", 'sm_?\d+a?', 'gfx\w+', "(?:compute|cuda) ?capability", "volta", "turing",
-       "ampere", "ada", "hopper", "blackwell", 'cdna\d?', 'rdna\d?', 'mi\d{3}x?', "pvc", "dg2", "bmg", "xe2", "dpas"]
+      - "Kernel is incompatible with all devices"
+      - "no matching matrix core intrinsic"
+      - "not have the*aspect"
 
   # The compiler. An assertion or diagnostic names the bug, wherever the kernel came from.
   - kind: compiler_crash
@@ -619,10 +603,35 @@ rules:
   - kind: compiler_crash
     when: ["PLEASE submit a bug report to*llvm", "backend compiler failed build"]
 
+  # After the compiler's rules, since its assertions use these words too.
+  - kind: unsupported
+    when:
+      - "not supported"
+      - "not yet supported"
+      - "not currently supported"
+      - "n't supported"
+      - "unsupported"
+      - "not support"
+      - "n't support"
+      - "no support"
+      - "only support"
+      - "supports only"
+      - "supported only"
+      - "only available"
+      - "only implemented"
+      - "not implemented"
+      - "not yet available"
+      - "lacks"
+    about:
+      ["(?:this|the|your|current|on|for|by) (?:device|gpu|hardware|platform|target|back ?end)", "architecture", "arch",
+       "xpu", "rocm", "amd", "nvidia", "hip", 'sm_?\d+a?', 'gfx\w+', "(?:compute|cuda) ?capability", "volta", "turing",
+       "ampere", "ada", "hopper", "blackwell", 'cdna\d?', 'rdna\d?', 'mi\d{3}x?', "pvc", "dg2", "bmg", "xe2"]
+
   - kind: compile_error
     strength: wrapper
     when: ["CompilationError", "CompileTimeAssertionFailure", "UnsupportedLanguageConstruct",
-           "exceeds triton maximum tensor numel", "Cannot access global variable"]
+           "exceeds triton maximum tensor numel", "Cannot access global variable", "Unsupported function referenced",
+           "Simultaneous multiple assignment"]
   - kind: environment
     strength: wrapper
     name: the host's compiler failed
@@ -686,10 +695,14 @@ rules:
       - "Command '*llvm-spirv"
       - "Command '*spirv-"
       - "Code object build failed"
+      - "LLD invocation failed"
+      - "SPIR-V translat*fail"
+      - "Failed to*SPIR-V"
       - "Failures have been detected while processing an MLIR"
   - kind: environment
     strength: wrapper
-    when: ["device kernel image is invalid", "could not create an engine", "CUDA_ERROR_INVALID_IMAGE"]
+    when: ["device kernel image is invalid", "could not create an engine", "CUDA_ERROR_INVALID_IMAGE",
+           "Error building extension", "DNN_STATUS_NOT_INITIALIZED"]
   - kind: device_fault
     strength: wrapper
     when: ["_STATUS_EXECUTION_FAILED", "ERROR_DEVICE_NOT_AVAILABLE"]
@@ -715,25 +728,22 @@ rules:
   - kind: error
     strength: wrapper
     when: ["Triton Error [", "CUDA error", "HIP error", "miopenStatus", "Native API failed", "UR error", "backend failed",
-           "returned non-zero exit status", "Error building extension", "NoValidChoicesError", "No valid triton configs",
+           "returned non-zero exit status", "NoValidChoicesError", "No valid triton configs",
            "could not create a primitive", "could not execute a primitive", "_STATUS_", "_RESULT_ERROR_", "cuDNN error",
            "NCCL error", "CUDA driver error", "CppCompileError", "without setting an exception", "with an exception set",
            "initialization failed", "subprocess*exited", "terminated abruptly", "exited unexpectedly", "SubprocException",
-           "ChildFailedError", "exited with error code", "PyCapsule"]
+           "ChildFailedError", "exited with error code", "RuntimeError: *failed"]
 
   - kind: error
     strength: hint
     keep: '(\w*(?:Error|Unsupported\w*): .*)'
     when: ["unsupported operand type", "not supported between instances", "object does not support", "unsupported format",
-           "_dynamo.exc.Unsupported", "UnsupportedOperation", "unsupported pickle", "must be on the same", "to be on the same"]
+           "_dynamo.exc.Unsupported", "UnsupportedOperation", "unsupported pickle", "unsupported operation: ",
+           "must be on the same", "to be on the same"]
   - kind: hang
     strength: hint
-    when: ["TimeoutError", "timed out after", "timed out waiting", "deadlock detected", "did not finish within"]
-  - kind: mismatch
-    strength: hint
-    when: ["not close", "max*diff", "relative error", "relative diff", "abs*diff", "tolerance", "allclose", "GradcheckError",
-           "accuracy*fail", "fail_accuracy", "results*differ", "results*mismatch", "outputs*differ", "output mismatch",
-           "numerical mismatch", "not match*reference", "differs from*reference", "incorrect result", "wrong result"]
+    when: ["TimeoutError", "timed out after", "timed out waiting", "deadlock detected", "did not finish within",
+           "Error: *timed out.", ".Timeout: "]
 
   - kind: environment
     strength: hint
@@ -745,6 +755,27 @@ rules:
     when:
       - "not installed"
       - "please install"
+      - "please upgrade"
+      - "please update*driver"
+      - "please reinstall"
+      - "triton import failed"
+      - "compiled with different"
+      - "is_available() is False"
+      - "cudaGetDeviceCount"
+      - "Failed to infer device type"
+      - "device index is out of range"
+      - "Invalid device id"
+      - "nvmlInit"
+      - "PY_SSIZE_T_CLEAN"
+      - "Only a single TORCH_LIBRARY"
+      - "Resource temporarily unavailable"
+      - "Device or resource busy"
+      - "Text file busy"
+      - "No locks available"
+      - "Directory not empty"
+      - "Transport endpoint is not connected"
+      - "No such file or directory: *.triton/"
+      - "No such file or directory: *.so"
       - "pip install"
       - "failed to initialize"
       - "not in PATH"
@@ -775,6 +806,12 @@ rules:
       - "Can't start new thread"
       - "requires*to be installed"
       - "is required*install"
+  - kind: mismatch
+    strength: hint
+    when: ["not close", "max*diff", "relative error", "relative diff", "abs*diff", "tolerance", "allclose", "GradcheckError",
+           "accuracy*fail", "fail_accuracy", "results*differ", "results*mismatch", "outputs*differ", "output mismatch",
+           "numerical mismatch", "not match*reference", "differs from*reference", "incorrect result", "wrong result", "Expected to find*did not find",
+           "Expected to not find", "values differ", "do not agree"]
   - kind: out_of_memory
     strength: hint
     when: ["out of memory", "failed to allocate", "unable to allocate", "not enough memory", "insufficient memory",
@@ -801,7 +838,7 @@ rules:
     when: [exceed, "too large", "too many", "too much", "too big", "not enough", insufficient, "larger than", "more than",
            "out of", "limit", "not fit"]
     about: ["(?:shared|local|private|tensor|constant) memory", smem, slm, lds, tmem, "scratch(?: space)?", register, '[vsa]gpr',
-            grf, "threads? per", "work[- ]?(?:group|item)", warp, "block ?size", barrier]
+            grf, "threads? per", "work[- ]?(?:group|item)", warp, "block ?size", barrier, "kernel argument"]
   - kind: device_fault
     strength: hint
     when: ["fault", " hang", " hung", " lost", " reset", wedged, "not responding", unrecoverable, uncorrectable]
@@ -827,6 +864,19 @@ rules:
       - "no support for"
       - "only available on"
       - "unimplemented"
+      - "only implemented"
+      - "only available"
+      - "intended to support"
+      - "No backend type associated"
+      - "No kernel*for*device"
+      - "has no support"
+      - "only works on"
+      - "only works with"
+      - "is not capable"
+      - "no kernel found"
+      - "not yet available"
+      - "could not create a primitive descriptor"
+      - "unable to find an engine"
       - "does not implement"
       - "not yet implemented"
       - "isn't supported"
@@ -837,17 +887,17 @@ rules:
   - kind: unsupported
     strength: hint
     placed: true
-    when: [require, "needs ", "or newer", "or higher", "or later", "not available", "not compatible", "incompatible"]
+    when: [require, "needs ", "or newer", "or higher", "or later", "Expected is_sm", "not have", "not available", "not compatible", "incompatible"]
     about: ['sm_?\d+a?', 'gfx\w+', capability, volta, turing, ampere, ada, hopper, blackwell, 'cdna\d?', 'mi\d{3}x?', h100, a100,
-            "(?:this|your|current) (?:device|gpu|hardware|platform|architecture)", "tensor core", dpas, xmx, tma]
+            "(?:this|your|current) (?:device|gpu|hardware|platform|architecture)", "aspect", "tensor core", dpas, xmx, tma]
   - kind: environment
     strength: hint
-    when: ["not found", "n't find", "not find", "to find", "not locate", "to locate", "not be found", "missing", "not detected",
+    when: ["not found", "is empty", "import failed", "n't find", "not find", "to find", "not locate", "to locate", "not be found", "missing", "not detected",
            "not available", "unavailable", "no available", "not load", "to load", "not be loaded", "not open", "to open",
            "not initiali", "to initiali", "initialization fail", "setup failed", "not set", "too old", "outdated", "upgrade",
-           "compiled without", "built without", "not compiled", "not built", "not enabled", "was compiled", "reinstall",
+           "compiled without", "built without", "not compiled", "not built", "compiled with", "initialization error", "init failed", "not enabled", "was compiled", "reinstall",
            "no such file", "not exist", "permission"]
-    about: [driver, runtime, "librar(?:y|ies)", 'lib\w+\.so', '\w+\.dll', compiler, toolkit, toolchain, header, package, extension,
+    about: [driver, runtime, "librar(?:y|ies)", 'lib\w+\.so', '\w+\.dll', compiler, toolkit, toolchain, header, plugin, adapter, "device ?list", "numpy is", package, extension,
             "(?:cuda|rocm|hip|xpu|sycl|oneapi|cudnn|nccl|triton|torch)[ _](?:is|was|not|home|path|root|version|support|setup|install\\w*)",
             "without (?:cuda|rocm|xpu)", "(?:cuda|rocm|hip|xpu) (?:device|unavailable)", gpu, accelerator, "level[ _-]zero", opencl, nvml, nvcc, ptxas, cuobjdump, nvdisasm,
             hipcc, icpx, ocloc, gcc, clang, ninja, cmake, "cache dir\\w*"]
