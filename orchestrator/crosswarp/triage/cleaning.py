@@ -8,6 +8,9 @@ LONGEST_LINE = 4000
 _ESCAPES = re.compile(
     r"(?:\x1b|␛|\^\[|\\x1b|\\033|\\u001b|\ufffd(?=\[[0-9;]*+m))(?:\[[0-9;?]{0,40}+[A-Za-z]|[\]_][^\x07\x1b\n]{0,400}+(?:\x07|\x1b\\))"
 )
+_SQUEEZED = re.compile(r"E (?=assert |[\w.]{1,100}(?:Error|Exception|Failed)\b)")
+# Some releases of Triton print Level Zero's codes in decimal.
+_DECIMAL_CODE = re.compile(r"(?<=\[ZE\]: )\d{10}\b")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _STAMP = rf"(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
 _PREFIXES = (
@@ -32,7 +35,9 @@ def clean_lines(log: str) -> list[str]:
         if len(line) > LONGEST_LINE:
             line = f"{line[: LONGEST_LINE // 2]} … {line[-LONGEST_LINE // 2 :]}"
         prefix = _PREFIX.match(line)
-        lines.append((line[prefix.end() :] if prefix else line).rstrip())
+        line = (line[prefix.end() :] if prefix else line).rstrip()
+        line = _DECIMAL_CODE.sub(lambda code: hex(int(code[0])), line) if "[ZE]" in line else line
+        lines.append(f"E   {line[2:]}" if _SQUEEZED.match(line) else line)
     lines = [line for line in lines if not line.startswith("```")] or [""]
     if all(line[:1] == ">" for line in lines if line) and len(lines) > 1:
         lines = [line[2:] for line in lines]

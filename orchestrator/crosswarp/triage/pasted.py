@@ -19,6 +19,7 @@ from crosswarp.triage.rules import Rule
 from crosswarp_jobs.errors import InputError
 
 _LAST_SECTION = re.compile(r"=+ (?:short test summary info|warnings summary|slowest .*durations|PASSES) =+$")
+_SUMMARY = re.compile(r"(?:FAILED|ERROR) (\S+?\.py::(?:[^\s\[]++\[.*?\]|\S+)) - ")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -73,4 +74,4 @@ def _reports(lines: Sequence[str]) -> list[tuple[str, list[str]]]:
         elif _LAST_SECTION.match(line):
             current = []
         current.append(line)
-    return reports
+    return reports or [(found[1], [line]) for line in lines if (found := _SUMMARY.match(line))]

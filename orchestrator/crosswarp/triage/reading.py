@@ -19,7 +19,7 @@ _PYTEST_FRAME = re.compile(r"([^\s:][^:]*+):\d++:(?: in (\S+)| [\w.]++)?$")
 _DEFINITION = re.compile(r"(?:[> ] {3})?(?:async )?def (\w+)")
 _ARGUMENT = re.compile(r"[A-Za-z_]\w*+ ++= ")
 _WORD_VALUE = re.compile(r"= '([A-Za-z][\w-]{2,40})'")
-_EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*+(?::|$)")
+_EXCEPTION = re.compile(r"(?!File$)[A-Za-z_][\w.<>]*+(?::|$)")
 _EXCEPTION_NAME = re.compile(
     r"[\w.]*(?:Error|Exception|OutOfResources|Failure|Failed|LanguageConstruct|Expired|Timeout|exc\.\w++)(?::|$)"
 )

@@ -107,7 +107,7 @@ rules:
   - kind: device_fault
     name: device lost
     when: ["ERROR_DEVICE_LOST", "ERROR_DEVICE_REQUIRES_RESET", "[ZE]: 0x70000001", "[ZE]: 0x70000006",
-           "[ZE]: 1879048193", "GPU is lost", "device was lost", "device lost", "ErrorDeviceLost",
+           "GPU is lost", "device was lost", "device lost", "ErrorDeviceLost",
            "ERROR_DEVICE_REMOVED", "ERROR_DEVICE_HUNG", "GPU requires reset"]
   - kind: device_fault
     name: memory access fault
@@ -225,6 +225,7 @@ rules:
       - "cudaErrorCooperativeLaunchTooLarge"
       - "Kernel requires too many threads"
       - "larger than launch bounds"
+      - "not support shared memory of"
 
   - kind: environment
     when: ["cannot allocate memory in static TLS block"]
@@ -242,7 +243,6 @@ rules:
       - "OutOfMemoryError"
       - "ERROR_OUT_OF_DEVICE_MEMORY"
       - "[ZE]: 0x70000003"
-      - "[ZE]: 1879048195"
       - "RESOURCE_EXHAUSTED: Out of memory"
       - "miopenStatusAllocFailed"
       - "cudaErrorMemoryAllocation"
@@ -279,7 +279,6 @@ rules:
       - "CL_OUT_OF_HOST_MEMORY"
       - "virtual memory exhausted"
       - "node running low on memory"
-      - "[ZE]: 1879048194"
 
   # The host's set-up
   - kind: environment
@@ -533,6 +532,7 @@ rules:
       - "Tried to instantiate dummy base class"
       - "Kernel is incompatible with all devices"
       - "no matching matrix core intrinsic"
+      - "No code object* for"
       - "not have the*aspect"
 
   # The compiler. An assertion or diagnostic names the bug, wherever the kernel came from.
@@ -662,17 +662,16 @@ rules:
       - "L0 build module failed"
       - "The program was built for * devices"
       - "[ZE]: 0x70000004"
-      - "[ZE]: 1879048196"
       - "[ZE]: 0x70000005"
       # A module that did not build has no kernels, and Triton may notice only when it asks for one.
       - "[ZE]: 0x78000011"
-      - "[ZE]: 2013265937"
       - "[ZE]: 0x78000018"
       - "ERROR_INVALID_MODULE_UNLINKED"
   - kind: compiler_crash
     strength: wrapper
     name: ptxas failed
-    when: ["Internal Triton PTX codegen error", "`ptxas` failed", "`ptxas` raised", "PTXASError", "Command '*ptxas"]
+    when: ["Internal Triton PTX codegen error", "`ptxas` failed", "bug in `ptxas`",
+           "`ptxas` raised", "PTXASError", "Command '*ptxas"]
   - kind: compiler_crash
     strength: wrapper
     when:
@@ -758,6 +757,12 @@ rules:
       - "please upgrade"
       - "please update*driver"
       - "please reinstall"
+      - "specified module could not be found"
+      - "Unable to locate credentials"
+      - "HTTP Error 429"
+      - "HTTP Error 5"
+      - "Connection reset by peer"
+      - "urlopen error"
       - "triton import failed"
       - "compiled with different"
       - "is_available() is False"
