@@ -178,6 +178,8 @@ class LaneResult(BaseModel):
     notes: list[str]
     compiler_startup_seconds: float = 0
     """Hashing the compiler and building launchers: in tests' `compile_seconds`, but in no kernel's time."""
+    compile_ahead: bool = False
+    autotune: str = "full"
     priority: int = 0
     waiting_seconds: float | None = None
     vendor: str | None = None

@@ -148,6 +148,8 @@ class Records:
             compiler_startup_seconds=row["compiler_startup"],
             notes=[note for note in notes if not note.startswith(STALE)],
             stale_entries=[note.removeprefix(STALE) for note in notes if note.startswith(STALE) and row["verdict"]],
+            compile_ahead=spec.compiles_ahead,
+            autotune=spec.autotune,
             priority=spec.priority or 0,
             waiting_seconds=_elapsed(row["waiting_since"], None)
             if row["waiting_since"] and not row["verdict"]

@@ -39,7 +39,7 @@ def clean_lines(log: str) -> list[str]:
         line = _DECIMAL_CODE.sub(lambda code: hex(int(code[0])), line) if "[ZE]" in line else line
         lines.append(f"E   {line[2:]}" if _SQUEEZED.match(line) else line)
     lines = [line for line in lines if not line.startswith("```")] or [""]
-    if all(line[:1] == ">" for line in lines if line) and len(lines) > 1:
+    if all(line[:1] == ">" for line in lines if line):
         lines = [line[2:] for line in lines]
     if all(line[:1] in " \t" for line in lines):
         return textwrap.dedent("\n".join(lines)).split("\n")

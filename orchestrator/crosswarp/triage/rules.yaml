@@ -757,6 +757,7 @@ rules:
       - "please upgrade"
       - "please update*driver"
       - "please reinstall"
+      - "or one of its dependencies"
       - "specified module could not be found"
       - "Unable to locate credentials"
       - "HTTP Error 429"
@@ -840,10 +841,10 @@ rules:
       - "invalid configuration argument"
   - kind: out_of_resources
     strength: hint
-    when: [exceed, "too large", "too many", "too much", "too big", "not enough", insufficient, "larger than", "more than",
+    when: [exceed, "too large", "too many", "too much", "too big", "not enough", insufficient, "larger than", "greater than", "more than",
            "out of", "limit", "not fit"]
     about: ["(?:shared|local|private|tensor|constant) memory", smem, slm, lds, tmem, "scratch(?: space)?", register, '[vsa]gpr',
-            grf, "threads? per", "work[- ]?(?:group|item)", warp, "block ?size", barrier, "kernel argument"]
+            grf, "threads? per", "number of threads", "work[- ]?(?:group|item)", warp, "block ?size", barrier, "kernel argument"]
   - kind: device_fault
     strength: hint
     when: ["fault", " hang", " hung", " lost", " reset", wedged, "not responding", unrecoverable, uncorrectable]
@@ -878,6 +879,7 @@ rules:
       - "only works on"
       - "only works with"
       - "is not capable"
+      - "cannot implement"
       - "no kernel found"
       - "not yet available"
       - "could not create a primitive descriptor"
