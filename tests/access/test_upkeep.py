@@ -144,10 +144,10 @@ def test_doctor_explains_missing_cards():
 def test_the_authority_outlives_its_certificates_and_a_labs_own_is_checked(tmp_path):
     first = tls.self_signed(tmp_path, ["head.lab"])
     authority, old_key = first.authority.read_text(), write(tmp_path, {"old": first.key.read_text()}) / "old"
-    second = tls.self_signed(tmp_path, [])
+    second = tls.self_signed(tmp_path, ["0.lab", "*.lab"])
 
     assert second.authority.read_text() == authority and "PRIVATE" not in authority
-    assert tls.given(second.certificate, second.key).authority is None
+    assert tls.given(second.certificate, second.key).name == "0.lab"
     for key, said in ((old_key, "and its key"), (tmp_path / "none", "No such file"), (None, "go together")):
         with pytest.raises(InputError, match=said):
             tls.given(second.certificate, key)

@@ -36,6 +36,14 @@ def certificate_of(authority: str) -> str:
     return x509.load_pem_x509_certificate(authority.encode()).public_bytes(_PEM).decode()
 
 
+def first_name(chain: bytes) -> str | None:
+    """The first host that a certificate names in full."""
+    with contextlib.suppress(x509.ExtensionNotFound, ValueError):
+        names = x509.load_pem_x509_certificate(chain).extensions.get_extension_for_class(x509.SubjectAlternativeName)
+        return next((name for name in names.value.get_values_for_type(x509.DNSName) if "*" not in name), None)
+    return None
+
+
 def issue(authority: str, hosts: Iterable[str]) -> tuple[str, str]:
     """A key, and its certificate for these names and addresses, as a server and as a client."""
     signer, key = serialization.load_pem_private_key(authority.encode(), None), ec.generate_private_key(ec.SECP256R1())

@@ -75,7 +75,7 @@ def _why_silent(head: HeadApi) -> str:
     except socket.gaierror:
         return f" This host cannot resolve {head.host}. Check the name, or use the head's address."
     except ConnectionRefusedError:
-        return f" Nothing listens on port {head.port}. Is the head running, with --listen on that port and not on loopback?"
+        return f" Nothing listens on port {head.port}. Is the head running, with a --listen that reaches here?"
     except OSError:
         return f" Check this host's route, and that the head's firewall lets port {head.port} in."
     return ""

@@ -81,7 +81,7 @@ def _identity(home: Path, ip: str, flags: Flags) -> tls.Identity | None:
 
 
 def _how_to_join(ip: str, port: int, token: str, identity: tls.Identity | None) -> Iterator[str]:
-    url = f"{'https' if identity else 'http'}://{ip}:{port}"
+    url = f"https://{identity.name or ip}:{port}" if identity else f"http://{ip}:{port}"
     remark = " (this host only; see --listen)" if is_loopback(ip) else "" if identity else " (unencrypted; see --tls)"
     yield f"Listening on {url}{remark}"
     if identity and identity.authority:

@@ -18,6 +18,8 @@ class Identity:
     key: Path
     authority: Path | None = None
     """What clients have to be given, where the head has signed for itself."""
+    name: str | None = None
+    """What clients have to call the head, where the certificate is the lab's and may have no address."""
 
 
 def given(certificate: Path | None, key: Path | None) -> Identity:
@@ -29,7 +31,7 @@ def given(certificate: Path | None, key: Path | None) -> Identity:
         wrong = "they must be a PEM certificate and its key, with no password"
         why = wrong if isinstance(error, ssl.SSLError) else error.strerror
         raise InputError(f"--tls-cert {certificate} and --tls-key {key}: {why}.") from None
-    return Identity(certificate.absolute(), key.absolute())
+    return Identity(certificate.absolute(), key.absolute(), name=certificates.first_name(certificate.read_bytes()))
 
 
 def self_signed(home: Path, names: Sequence[str]) -> Identity:
