@@ -60,6 +60,8 @@ def _check(
     try:
         said = json.loads(re.findall(r"^health: (.*)", ended.output, re.MULTILINE)[-1])
     except (IndexError, ValueError):
+        said = {"answers": []}
+    if not said["answers"]:
         return Checked(f"the health check gave no answer; is {python} a Python interpreter?")
     if any(answer != expected(seed) for answer in said["answers"]):
         return Checked("the health check's kernel gave a wrong result")

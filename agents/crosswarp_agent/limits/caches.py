@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,16 +28,6 @@ class Entry:
     path: Path
     used_at: float
     size: int
-
-
-def surplus(entries: Sequence[Entry], now: float, age: float, size: int) -> list[Entry]:
-    """What is too old, and then the least recently used until the rest fits. Oldest first."""
-    over, chosen = sum(each.size for each in entries) - size, []
-    for each in sorted(entries, key=lambda each: each.used_at):
-        if over > 0 or now - each.used_at > age:
-            chosen.append(each)
-            over -= each.size
-    return chosen
 
 
 def keep_within_limits(
@@ -64,9 +54,9 @@ def prune_caches(home: Path, limits: Limits) -> str | None:
     """With the disk nearly full, whatever is not in use goes until there is room."""
     shutil.rmtree(home / _TRASH, ignore_errors=True)
     entries, freed = [*_entries(home), *_kernels(home)], 0
-    doomed = set(surplus(entries, time.time(), limits.cache_age, limits.cache_size))
+    over = sum(each.size for each in entries) - limits.cache_size
     for each in sorted(entries, key=lambda each: (each.used_at, each.path.parent.name == "envs")):
-        if each in doomed or shortage(home, limits.min_free):
+        if freed < over or time.time() - each.used_at > limits.cache_age or shortage(home, limits.min_free):
             freed += each.size if _remove(home, each.path) else 0
     for lock in (path for kind in ("work", "envs", "mirrors") for path in children(home / kind) if path.is_file()):
         if time.time() - modified(lock) > limits.cache_age and not lock.with_suffix("").exists():

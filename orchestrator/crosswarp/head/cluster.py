@@ -8,7 +8,7 @@ from typing import Any
 
 from crosswarp_agent.cluster.guard import ray_folder
 from crosswarp_agent.cluster.node import RayNode
-from crosswarp_agent.lease.actor import LeaseActor, warm
+from crosswarp_agent.lease.actor import LeaseActor
 from crosswarp_jobs.events import Instruction, Order
 from crosswarp_jobs.farm import NODE_LABEL
 
@@ -43,20 +43,29 @@ class Cluster:
         )
         self._ray: Any = ray
         self._actor_class: Any = ray.remote(LeaseActor)
-        self._warm: Any = ray.remote(warm)
+        self._standing_by: dict[str, Any] = {}
 
     async def alive_nodes(self) -> set[str]:
         nodes = await asyncio.to_thread(self._ray.nodes)
-        return {node["Labels"].get(NODE_LABEL) for node in nodes if node["Alive"]}
+        alive = {node["Labels"].get(NODE_LABEL) for node in nodes if node["Alive"]}
+        self._standing_by = {node: actor for node, actor in self._standing_by.items() if node in alive}
+        return alive
 
     def warm(self, node: str) -> None:
-        self._warm.options(num_cpus=0, max_retries=0, label_selector={NODE_LABEL: node}).remote()
+        """An actor on standby holds no card in Ray's eyes. The scheduler alone keeps two leases off one card."""
+        if node not in self._standing_by:
+            self._standing_by[node] = self._placed(node, {}).remote()
 
     def start(self, order: Order, node: str, resources: Mapping[str, float]) -> "Remote":
-        placed = self._actor_class.options(
+        if (actor := self._standing_by.pop(node, None)) is None:
+            return Remote(self._ray, self._placed(node, resources).remote(order.model_dump_json()))
+        actor.begin.options(max_task_retries=5).remote(order.model_dump_json())
+        return Remote(self._ray, actor)
+
+    def _placed(self, node: str, resources: Mapping[str, float]) -> Any:
+        return self._actor_class.options(
             num_cpus=0, resources=dict(resources), label_selector={NODE_LABEL: node}, max_concurrency=4
         )
-        return Remote(self._ray, placed.remote(order.model_dump_json()))
 
 
 class Remote:

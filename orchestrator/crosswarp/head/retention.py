@@ -10,7 +10,7 @@ from crosswarp.head.files import Files
 from crosswarp.store import pruning
 from crosswarp.store.database import connect
 from crosswarp_agent.discovery.host import children
-from crosswarp_agent.limits.caches import Entry, discard, modified, size_of, surplus
+from crosswarp_agent.limits.caches import Entry, discard, modified, size_of
 from crosswarp_agent.limits.settings import Limits
 from crosswarp_jobs.units import format_size
 
@@ -58,10 +58,11 @@ def _prune_files(db: sqlite3.Connection, home: Path, limits: Limits) -> int:
     for (submission,) in db.execute("SELECT submission FROM schedules"):
         needed_at |= dict.fromkeys(map(files.snapshot, re.findall(r'"digest":"([0-9a-f]{64})"', submission)), now)
     entries = [Entry(path, max(needed_at.get(path, 0), modified(path)), size_of(path)) for path in present]
-    doomed = [each for each in entries if each.path not in needed_at]
-    doomed += surplus([each for each in entries if each.path in needed_at], now, float("inf"), limits.files_size)
-    doomed += [each for each in entries if each.path.parent.name == "results" and now - each.used_at > limits.log_age]
-    doomed = [each for each in dict.fromkeys(doomed) if now - each.used_at > _GRACE_SECONDS]
-    for each in doomed:
-        discard(home, each.path)
-    return sum(each.size for each in doomed)
+    over, freed = sum(each.size for each in entries) - limits.files_size, 0
+    for each in sorted(entries, key=lambda each: (each.path in needed_at, each.used_at)):
+        age = now - each.used_at
+        stale = each.path.parent.name == "results" and age > limits.log_age
+        if age > _GRACE_SECONDS and (each.path not in needed_at or freed < over or stale):
+            discard(home, each.path)
+            freed += each.size
+    return freed

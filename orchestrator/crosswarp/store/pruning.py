@@ -34,7 +34,9 @@ def references(db: sqlite3.Connection) -> dict[str, list[Reference]]:
         for column in columns[table]:
             if column["name"] in _BY_NAME.keys() - declared and column["type"] == "INTEGER":
                 keys[column["name"]].append((_BY_NAME[column["name"]], column["name"], "id"))
-        for parts in keys.values():
+        in_a_lane = "lane" in required
+        # A lane's rows are found through the lane, by index. Through its leases they would be found by a scan.
+        for parts in [each for each in keys.values() if not (in_a_lane and each[0][1] in ("lease", "decided_by"))]:
             parent, own = parts[0][0], tuple(name for _, name, _ in parts)
             primary = [each["name"] for each in sorted(columns[parent], key=lambda each: each["pk"]) if each["pk"]]
             theirs = tuple(to or primary[at] for at, (_, _, to) in enumerate(parts))
@@ -42,22 +44,24 @@ def references(db: sqlite3.Connection) -> dict[str, list[Reference]]:
     return found
 
 
-def _statements(graph: dict[str, list[Reference]], table: str, where: str, above: frozenset[str]) -> Iterator[str]:
+def statements(
+    graph: dict[str, list[Reference]], table: str, where: str, above: frozenset[str] = frozenset()
+) -> Iterator[str]:
     """Children go before their parent, since they are found through it."""
     for each in sorted(graph.get(table, ()), key=lambda each: not each.required):
         pointing = (
             f"({', '.join(each.columns)}) IN (SELECT {', '.join(each.parent_columns)} FROM {table} WHERE {where})"
         )
         if each.required and each.table not in above | {table}:
-            yield from _statements(graph, each.table, pointing, above | {table})
-        elif not each.required and (each.table, each.columns) != ("tests", ("decided_by",)):
+            yield from statements(graph, each.table, pointing, above | {table})
+        elif not each.required:
             yield f"UPDATE {each.table} SET {', '.join(f'{name} = NULL' for name in each.columns)} WHERE {pointing}"
     yield f"DELETE FROM {table} WHERE {where}"
 
 
 def delete_run(db: sqlite3.Connection, run: int) -> None:
     with transaction(db):
-        for statement in _statements(references(db), "runs", "id = :run", frozenset()):
+        for statement in statements(references(db), "runs", "id = :run"):
             db.execute(statement, {"run": run})
 
 

@@ -1,0 +1,119 @@
+"""What the drivers' lines mean, and whose they are. The lines are written after the drivers' formats, not captured."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crosswarp_agent.health import blame
+from crosswarp_agent.health.blame import OUTSIDER, Sighting
+from crosswarp_agent.health.kernel_log import KernelLog, Line, interpret
+from crosswarp_jobs.cards import Card
+
+XID = "NVRM: Xid (PCI:0000:3b:00): "
+I915, XE, AMD = "i915 0000:03:00.0: [drm] ", "xe 0000:03:00.0: [drm] Tile0: GT0: ", "amdgpu 0000:03:00.0: amdgpu: "
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning", "pid"),
+    [
+        (f"4,812,9001,-;{XID}31, pid=4242, name=python, Ch 00000008, intr 00000000. MMU Fault", "program", 4242),
+        (f"[ 12.5] {XID}13, pid='<unknown>', name=<unknown>, Graphics Exception: ESR 0x1=0x2", "program", None),
+        (f"{XID}43, pid='77', name=a b, Ch 00000010", "program", 77),
+        (f"{XID}79, pid=0, GPU has fallen off the bus.", "sick", None),
+        ("NVRM: Xid (PCI:0000:3B:00 GPU-I:05): 94, pid=7, Contained: SM", "collateral", 7),
+        (f"{XID}999, something new", "doubt", None),
+        ("NVRM: The NVIDIA GPU 0000:3b:00.0\\x0aNVRM: has fallen off the bus and is not responding", "sick", None),
+        (f"{I915}GPU HANG: ecode 12:1:85dffffb, in python3 [991]", "program", 991),
+        (f"{I915}python3[991] context reset due to GPU hang", "program", 991),
+        ("Fence expiration time out i915-0000:03:00.0:python[5]:1a!", "program", None),
+        (f"{I915}Resetting chip for stopped heartbeat on ccs0", "collateral", None),
+        (f"{I915}*ERROR* GT0: GUC: Engine reset failed on 4:0", "collateral", None),
+        (f"{I915}*ERROR* Failed to reset chip", "sick", None),
+        (f"{XE}Timedout job: seqno=4, lrc_seqno=4, guc_id=2, flags=0x0 in python [31]", "program", 31),
+        (f"{XE}Timedout job: seqno=4, lrc_seqno=4, guc_id=2, flags=0x0 in no process [-1]", "sick", None),
+        (f"{XE}Engine memory CAT error [18]: class=ccs, logical_mask: 0x1, guc_id=2", "doubt", None),
+        (f"{XE}reset failed (-ETIMEDOUT)", "sick", None),
+        (f"{AMD}[gfxhub] no-retry page fault (src_id:0 ring:24 vmid:8 pasid:1, for process a pid 12 )", "program", 12),
+        (f"{AMD} Process python pid 12 thread python pid 13", "detail", 12),
+        (f"{AMD}ring comp_1.0.0 timeout, signaled seq=1, emitted seq=2", "doubt", None),
+        (f"{AMD}VRAM is lost due to GPU reset!", "collateral", None),
+        (f"{AMD}GPU reset(2) failed", "sick", None),
+    ],
+)
+def test_a_line_has_its_meaning_card_and_process(text, meaning, pid):
+    line = interpret(text)
+
+    assert (line.meaning, line.pid) == (meaning, pid)
+    assert line.bus == ("0000:3b:00" if line.vendor == "nvidia" else "0000:03:00")
+
+
+def test_other_lines_mean_nothing():
+    others = (
+        "NVRM: loading NVIDIA UNIX Open Kernel Module",
+        f"{AMD}SMU is initialized",
+        "mce: [Hardware Error]: CPU 3",
+    )
+    assert [interpret(text) for text in others] == [None] * 3
+
+
+@given(st.sampled_from((XID, I915, XE, AMD, "")), st.text())
+def test_any_text_can_be_read(prefix, text):
+    line = interpret(prefix + text)
+    assert line is None or line.vendor in ("nvidia", "intel", "amd")
+
+
+def test_a_file_is_followed_from_its_end_through_partial_lines_and_rotation(tmp_path):
+    path, news = tmp_path / "kern.log", lambda: [line.text.removeprefix(XID) for line in log.news()]
+    path.write_text(f"{XID}79, history\n")
+    log = KernelLog(str(path))
+    with path.open("a", buffering=1) as file:
+        file.write(f"{XID}13, one\n{XID}31, t")
+        assert news() == ["13, one"]
+        file.write("wo\n")
+    path.rename(tmp_path / "kern.log.1")
+    path.write_text(f"{XID}43, three, after the rotation\n")
+    assert news() == ["31, two", "43, three, after the rotation"]
+    path.write_text(f"{XID}45, four\n")
+    assert (news(), news(), log.problem) == (["45, four"], [], None)
+
+
+@pytest.mark.parametrize("name", ["missing", "."])
+def test_a_log_that_cannot_be_read_says_why(tmp_path, name):
+    log = KernelLog(str(tmp_path / name))
+    assert log.news() == [] and str(tmp_path) in log.problem
+
+
+def test_a_line_concerns_the_card_at_its_address_or_a_declared_one_of_its_vendor():
+    cards = {
+        "here": Card(slot="a", gpu_type="h100", vendor="nvidia", bus="0000:3b:00.0"),
+        "elsewhere": Card(slot="b", gpu_type="h100", vendor="nvidia", bus="0000:3c:00.0"),
+        "declared": Card(slot="c", gpu_type="h100", vendor="nvidia", declared=True),
+        "intel": Card(slot="d", gpu_type="a770", vendor="intel", declared=True),
+        "cpu": Card(slot="cpu", gpu_type="cpu"),
+    }
+    assert [name for name, card in cards.items() if blame.concerns(interpret(XID + "31"), card)] == ["here", "declared"]
+
+
+def sighting(name, worker, meaning="program", at=10, given=False):
+    return Sighting(Line(name, "nvidia", meaning), at, worker, given)
+
+
+@pytest.mark.parametrize(
+    ("faulted", "alone", "expected"),
+    [(False, False, ["own"]), (False, True, ["own", "nameless"]), (True, False, ["own", "nameless", "shared"])],
+)
+def test_a_test_gets_its_workers_lines_and_nameless_ones_only_with_cause(faulted, alone, expected):
+    seen = [
+        sighting("own", 1),
+        sighting("neighbour's", 2),
+        sighting("outsider's", OUTSIDER),
+        sighting("nameless", None),
+    ]
+    seen += [sighting("earlier", 1, at=3), sighting("shared", None, given=True), sighting("done", 1, given=True)]
+
+    assert [each.line.text for each in blame.lines_of(seen, 1, 5, faulted=faulted, alone=alone)] == expected
+
+
+def test_a_reset_excuses_a_test_unless_its_own_fault_came_with_it():
+    reset = sighting("reset", None, "collateral")
+    assert (blame.bystander([reset]), blame.bystander([sighting("own", 1), reset])) == (reset.line, None)

@@ -1,0 +1,105 @@
+"""What is removed as it grows old or large, and what never is."""
+
+import fcntl
+import json
+import os
+import sqlite3
+import time
+
+import pytest
+
+from crosswarp.head.retention import prune
+from crosswarp.store import pruning
+from crosswarp.store.database import FILE_NAME, connect
+from crosswarp.store.records import Records
+from crosswarp_agent.limits.caches import prune_caches
+from crosswarp_agent.limits.settings import Limits
+from harness import FIXTURES, write
+
+DAY = 86400
+
+
+def age(folder, days, pattern="**/*"):
+    for path in folder.glob(pattern):
+        os.utime(path, (time.time() - days * DAY,) * 2)
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir() if path.is_dir())
+
+
+def test_caches_go_by_age_then_by_size_but_never_while_in_use(tmp_path):
+    files = {f"envs/{name}/complete": "x" for name in ("of-old", "of-held", "of-new")}
+    for name in ("old", "held", "new"):
+        files |= {f"work/{name}/stamp.json": json.dumps({"toolchain": f"of-{name}"}), f"work/{name}.use": ""}
+    write(tmp_path, files | {"mirrors/m/HEAD": "x", "triton/user/kernel/a.cubin": "x"})
+    age(tmp_path, 20)
+    age(tmp_path, 1, "work/new.use")
+
+    with (tmp_path / "work/held.use").open() as lease:
+        fcntl.flock(lease, fcntl.LOCK_SH)
+        prune_caches(tmp_path, Limits())
+        assert (names(tmp_path / "work"), names(tmp_path / "envs")) == (["held", "new"], ["of-held", "of-new"])
+        assert names(tmp_path / "mirrors") == names(tmp_path / "triton/user") == []
+        prune_caches(tmp_path, Limits(cache_size=1))
+        assert (names(tmp_path / "work"), names(tmp_path / "envs")) == (["held"], ["of-held"])
+
+
+@pytest.fixture
+def db(tmp_path):
+    """The released database's runs, long finished, and after them a new run and one that has not ended."""
+    with sqlite3.connect(tmp_path / FILE_NAME) as old:
+        old.executescript((FIXTURES / "databases/version-1.sql").read_text() + "PRAGMA user_version = 1;")
+    db = connect(tmp_path)
+    db.execute("UPDATE runs SET finished_at = ?", (time.time() - 100 * DAY,))
+    db.execute("UPDATE attempts SET output = 'printed'")
+    columns = "id, key, job_name, user, owner, submission, narrowed, created_at, finished_at, verdict"
+    for number, finished_at, verdict in ((100, time.time(), "passed"), (101, None, None)):
+        db.execute(
+            f"INSERT INTO runs ({columns}) VALUES (?, '', '', '', '', '{{}}', 0, 0, ?, ?)",
+            (number, finished_at, verdict),
+        )
+    return db
+
+
+def test_old_runs_lose_their_logs_and_keep_their_results(db, tmp_path):
+    before = Records(db).result("1")
+    prune(tmp_path, Limits(history_age=DAY))
+    assert Records(db).result("1") == before
+
+    prune(tmp_path, Limits(keep_runs=1))
+    assert {output for (output,) in db.execute("SELECT output FROM attempts")} == {pruning.LOG_REMOVED}
+    assert [test.outcome for test in Records(db).result("1").tests] == [test.outcome for test in before.tests]
+
+
+@pytest.mark.parametrize("limits", [Limits(keep_runs=1, history_age=DAY), Limits(history_size=1)])
+def test_a_run_goes_whole_even_from_tables_that_are_yet_to_be_written(db, tmp_path, limits):
+    db.executescript(
+        """CREATE TABLE later (id INTEGER PRIMARY KEY, try INTEGER NOT NULL REFERENCES attempts);
+        CREATE TABLE deeper (parent INTEGER NOT NULL REFERENCES later); CREATE TABLE undeclared (run INTEGER NOT NULL);
+        CREATE TABLE mentions (name TEXT, last INTEGER REFERENCES runs);
+        INSERT INTO later VALUES (5, 1); INSERT INTO deeper VALUES (5); INSERT INTO undeclared VALUES (1), (100);
+        INSERT INTO mentions VALUES ('kept', 1)"""
+    )
+    kept, gone = ["artifacts/100/a", "artifacts/101/a"], ["artifacts/1/a", f"snapshots/{'0' * 64}.tar.gz", "incoming/x"]
+    write(tmp_path, dict.fromkeys(kept + gone, "x"))
+    age(tmp_path, 2, "*/**/*")
+    age(tmp_path, 2, "*/*")
+    write(tmp_path, {(fresh := f"snapshots/{'1' * 64}.tar.gz"): "about to be submitted"})
+
+    prune(tmp_path, limits)
+
+    def rows(table, columns="*"):
+        return [tuple(row) for row in db.execute(f"SELECT {columns} FROM {table}")]
+
+    assert (rows("runs", "id"), rows("undeclared"), rows("mentions")) == ([(100,), (101,)], [(100,)], [("kept", None)])
+    assert not any(map(rows, ("lanes", "attempts", "tests", "compiles", "recipes", "logs", "later", "deeper")))
+    assert rows("tallies") and rows("pragma_foreign_key_check") == []
+    assert [name for name in (*kept, *gone, fresh) if (tmp_path / name).exists()] == [*kept, fresh]
+
+
+def test_deleting_a_run_scans_no_table_that_grows_with_tests(db):
+    statements = pruning.statements(pruning.references(db), "runs", "id = 1")
+    steps = {row["detail"] for each in statements for row in db.execute(f"EXPLAIN QUERY PLAN {each}")}
+
+    assert not {f"SCAN {table}" for table in ("attempts", "tests", "compiles", "failures")} & steps
