@@ -51,9 +51,12 @@ class Access:
         self._revoked_before = tokens.revoked_agents() if tokens else 0
 
     def identify(self, token: str) -> Caller | None:
-        if secrets.compare_digest(digest(token), self._own):
+        return self.holder(digest(token))
+
+    def holder(self, hashed: str) -> Caller | None:
+        if secrets.compare_digest(hashed, self._own):
             return Caller(None)
-        row = self._tokens.use(token) if self._tokens else None
+        row = self._tokens.use(hashed) if self._tokens else None
         return Caller(row["name"], row["role"]) if row else None
 
     def note_joining(self, caller: Caller) -> None:

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.routing import Match
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from crosswarp.head.access import Access, Needs
 from crosswarp.head.files import TooLargeError
@@ -18,19 +18,22 @@ from crosswarp_jobs.tokens import ROLES, Role
 
 MAX_JSON_BYTES = 4 * 1024 * 1024
 _FOR_ANY_TOKEN = ("/healthz", "/metrics", "/api/v1/openapi.json")
+_OURS = ("api", "metrics", "healthz")
 _JOINING = "/api/v1/agents"
 
 
 class Gate:
-    def __init__(self, app: FastAPI, access: Access) -> None:
+    def __init__(self, app: FastAPI, access: Access, pages: ASGIApp | None = None) -> None:
+        """`pages` get every path that is not the API's, and ask for the token themselves."""
         self.app = app
-        self._access = access
+        self._access, self._pages = access, pages
         app.exception_handler(RequestValidationError)(_without_the_input)
         app.exception_handler(TooLargeError)(lambda _, error: JSONResponse({"detail": str(error)}, 413))
         app.exception_handler(ClientDisconnect)(lambda *_: JSONResponse({"detail": "The upload broke off."}, 400))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._refusal(scope) or self.app)(scope, receive, send)
+        pages = self._pages if scope["path"].partition("/")[2].partition("/")[0] not in _OURS else None
+        await (pages or self._refusal(scope) or self.app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         if scope["path"] == "/healthz" or (scope["path"] == "/metrics" and self._access.open_metrics):

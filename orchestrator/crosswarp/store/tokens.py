@@ -40,8 +40,8 @@ class Tokens:
         near = suggestion(name, [entry.name for entry in self.entries()])
         raise NotFoundError(f'There is no token named "{name}".{near} See `crosswarp token list`.')
 
-    def use(self, token: str) -> sqlite3.Row | None:
-        for row in self._valid("AND digest = ?", digest(token)):
+    def use(self, hashed: str) -> sqlite3.Row | None:
+        for row in self._valid("AND digest = ?", hashed):
             if time.time() - (row["used_at"] or 0) > _NOTE_USE_SECONDS:
                 # A full disk must not lock out those who could clear it.
                 with contextlib.suppress(sqlite3.OperationalError):
