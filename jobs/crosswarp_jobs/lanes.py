@@ -3,13 +3,14 @@
 import hashlib
 import re
 import shlex
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from crosswarp_jobs.compiles import CompileJob
 from crosswarp_jobs.jobfile.model import BuildKeys, Timeouts
 from crosswarp_jobs.keys import LaneKeys
+from crosswarp_jobs.keys.comparing import CompareKeys
 from crosswarp_jobs.repeats import Repeat
 
 
@@ -40,6 +41,8 @@ class Preparation(BaseModel):
     build: BuildKeys | None = None
     setup: str | None = None
     env: dict[str, str | None] = {}
+    borrows_from: Source | None = None
+    """A baseline that may be given another source's benchmark script cannot share its workspace."""
 
     @property
     def installs(self) -> bool:
@@ -55,7 +58,8 @@ class Preparation(BaseModel):
         return self.installs or not self.source.in_place
 
     def key(self) -> str:
-        return _digest(self.model_dump_json(exclude={"source": {"ref"}}))
+        left_out: dict[str, Any] = {"source": {"ref"}} | ({} if self.borrows_from else {"borrows_from": True})
+        return _digest(self.model_dump_json(exclude=left_out))
 
     def build_key(self) -> str:
         """Lanes of a run that agree on this share one build."""
@@ -66,7 +70,7 @@ class LaneSpec(LaneKeys):
     suite: str | None
     variant: str | None
     gpu_type: str
-    kind: Literal["pytest", "command", "compile", "extract", "repro"]
+    kind: Literal["pytest", "command", "compile", "bench", "extract", "repro"]
     preparation: Preparation
     requires: dict[str, str] = {}
     env: dict[str, str | None] = {}
@@ -89,6 +93,15 @@ class LaneSpec(LaneKeys):
     allow_empty: bool = False
     allow_failure: bool = False
     notes: list[str] = []
+    baseline: str | None = None
+    """The id of the lane that this one is compared with."""
+    compared: bool = False
+    """It has a baseline, or is one."""
+    compare: CompareKeys = CompareKeys()
+    gates: list[str] = []
+    """The verdicts of comparisons that fail the lane."""
+    pairings: int = 1
+    """How many of the run's lanes have a baseline. They share one allowance for false alarms."""
 
     @property
     def id(self) -> str:
@@ -114,7 +127,7 @@ class LaneSpec(LaneKeys):
                 if self.compile.replay
                 else f"{len(self.compile.builds())} compiles"
             )
-        return self.command.strip() if self.kind == "command" else shlex.join(["pytest", *self.args])
+        return self.command.strip() if self.kind in ("command", "bench") else shlex.join(["pytest", *self.args])
 
     def files_read_back(self) -> str | None:
         """The folder in which this lane leaves files that count as its own, if it does."""

@@ -1,0 +1,1 @@
+"""Benchmarks: reading what they measured, and watching the card while they do."""

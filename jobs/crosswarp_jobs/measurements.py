@@ -1,0 +1,223 @@
+"""Measurements as a lease reports them, and measurements, comparisons and step changes as a result has them."""
+
+import json
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel
+
+from crosswarp_jobs.compiles import Value
+
+Judgement = Literal["slower", "faster", "same", "noisy"]
+Subject = Literal["benchmark", "test", "compile"]
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "seconds": 1.0}
+
+
+class Named(BaseModel):
+    name: str
+    params: dict[str, Value] = {}
+    unit: str = ""
+    higher_is_better: bool = False
+
+    @property
+    def key(self) -> str:
+        """Equal for the same thing in every lane and run, whichever unit of time it came in."""
+        return json.dumps([self.name, self.params, "s" if self.unit in _SECONDS else self.unit], sort_keys=True)
+
+    @property
+    def scale(self) -> float:
+        """What a value is multiplied by in order to be compared."""
+        return _SECONDS.get(self.unit, 1.0)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {spelled(self.params)}".strip()
+
+    def naming(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in Named.model_fields}
+
+
+def spelled(params: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={value}" for name, value in params.items())
+
+
+class Series(Named):
+    """What one process said about one shape."""
+
+    values: list[float] = []
+    level: float | None = None
+    """Their median, if a ratio can be taken of it."""
+    flaws: list[str] = []
+    """NaN, infinite, zero, negative or failed."""
+    error: str | None = None
+
+
+class Conditions(BaseModel):
+    """The card while one process ran."""
+
+    clock_mhz: float | None = None
+    """The median while it was busy."""
+    temperature: float | None = None
+    power_capped: bool = False
+    throttled: list[str] = []
+    foreign: list[str] = []
+
+
+class Measured(BaseModel):
+    """The event for one process."""
+
+    type: Literal["measured"] = "measured"
+    round: int
+    seconds: float = 0
+    series: list[Series]
+    conditions: Conditions = Conditions()
+
+
+class Relayed(BaseModel):
+    """An event of another variant, which takes turns on the same card."""
+
+    type: Literal["relayed"] = "relayed"
+    lease: int
+    text: str
+
+
+class Measurement(Named):
+    lane: str
+    gpu_type: str
+    variant: str | None = None
+    declared: bool = False
+    values: list[float]
+    """Every process's finite samples."""
+    processes: list[float | None] = []
+    """Each process's median, in order. None where it gave no usable one."""
+    median: float | None = None
+    trouble: str | None = None
+    """Such as "NaN in 2 of 6 processes"."""
+    error: str | None = None
+
+
+class Process(Conditions):
+    lane: str
+    round: int
+    seconds: float
+
+
+class Comparison(Named):
+    subject: Subject = "benchmark"
+    lane: str
+    gpu_type: str
+    variant: str | None
+    baseline: str
+    """The lane that it is compared with."""
+    before: float | None = None
+    after: float | None = None
+    ratio: float | None = None
+    """The variant's cost over the baseline's. None where either has no usable value."""
+    low: float | None = None
+    high: float | None = None
+    verdict: Judgement
+    processes: int = 0
+    """Of each side."""
+    reason: str | None = None
+    """Why it is noisy, or what is missing from it."""
+    broken: bool = False
+    """The baseline measured it, and the variant did not."""
+
+
+class Cost(BaseModel):
+    """Time in one stage, or in all, summed over the kernels that both sides compiled."""
+
+    before: float
+    after: float
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    verdict: Judgement = "noisy"
+
+
+class KernelChange(BaseModel):
+    kernel: str
+    baseline_kernel: str
+    params: dict[str, Value] = {}
+    seconds: tuple[float, float] | None = None
+    """The baseline's and the variant's, as in every pair here. None where either came from a cache."""
+    stages: dict[str, tuple[float, float]] = {}
+    facts: dict[str, tuple[int | None, int | None]] = {}
+    """binary_bytes, spill_bytes, registers, shared_bytes and threads_per_warp."""
+    code_changed: bool | None = None
+    trouble: str | None = None
+
+
+class CompileComparison(BaseModel):
+    total: Cost | None = None
+    stages: dict[str, Cost] = {}
+    kernels: list[KernelChange] = []
+    only_in_baseline: list[str] = []
+    only_in_variant: list[str] = []
+
+
+class OutcomeChange(BaseModel):
+    test: str
+    before: str | None
+    after: str | None
+
+
+class Pairing(BaseModel):
+    """One lane against its baseline, as a whole."""
+
+    lane: str
+    baseline: str
+    gpu_type: str
+    variant: str | None
+    threshold: float
+    interleaved: bool = False
+    geometric_mean: float | None = None
+    """Of the benchmarks' ratios, or else of the tests' or compiles'."""
+    counts: dict[str, int] = {}
+    """By verdict, and "not compared" for those without a ratio."""
+    warnings: list[str] = []
+    compiles: CompileComparison | None = None
+    outcomes: list[OutcomeChange] = []
+
+
+class Point(BaseModel):
+    run: str
+    commit: str | None = None
+    at: float = 0
+    versions: dict[str, str] = {}
+    value: float
+
+
+class Step(Named):
+    """A lasting change in a job's history. It came after `last_before`, and no later than `first_after`."""
+
+    subject: Subject
+    lane: str
+    gpu_type: str
+    before: float
+    after: float
+    ratio: float
+    last_before: Point
+    first_after: Point
+    runs: int
+    """How many have shown it so far."""
+
+
+class Trend(Named):
+    subject: Subject
+    lane: str
+    gpu_type: str
+    points: list[Point]
+    """The oldest first."""
+    steps: list[Step] = []
+
+
+class Compared(BaseModel):
+    """The part of a result that is about speed."""
+
+    measurements: list[Measurement] = []
+    processes: list[Process] = []
+    comparisons: list[Comparison] = []
+    pairings: list[Pairing] = []
+    steps: list[Step] = []

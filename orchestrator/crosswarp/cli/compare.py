@@ -1,0 +1,7 @@
+"""`compare` and `trends`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

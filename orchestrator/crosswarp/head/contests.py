@@ -1,0 +1,27 @@
+"""The variants of a benchmark take turns on one card. One lane asks for it, and the others come along."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from crosswarp.head.ledger import Lane
+
+
+def contestants(lane: "Lane") -> list["Lane"]:
+    """The lanes that still have to be measured with it, or else itself. The first asks for the card."""
+    if lane.spec.kind != "bench" or not lane.dispatch.has_work:
+        return [lane]
+    place = ("bench", lane.spec.suite, lane.spec.gpu_type)
+    return [
+        each
+        for each in lane.run.lanes
+        if (each.spec.kind, each.spec.suite, each.spec.gpu_type) == place
+        and each.verdict is None
+        and each.dispatch.has_work
+    ]
+
+
+def awaits_baseline(lane: "Lane") -> bool:
+    """Its own work is done, and its gate cannot be judged yet."""
+    if lane.dispatch.has_work or not (lane.spec.gates and lane.spec.baseline):
+        return False
+    return any(each.spec.id == lane.spec.baseline and each.verdict is None for each in lane.run.lanes)

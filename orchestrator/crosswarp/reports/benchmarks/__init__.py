@@ -1,0 +1,1 @@
+"""What reports say about measurements, comparisons and step changes."""
