@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 SECTIONS = _KERNEL, _STACK = "last kernel", "native stack"
 _KERNEL_LINE = re.compile(rf"^----- {_KERNEL} -----\n(.+), threads_per_warp (\d+), was ", re.MULTILINE)
@@ -26,7 +27,7 @@ def sections(kernel: LastKernel | None, native_stack: str) -> str:
     return "\n".join(parts)
 
 
-def kernel_fields(log: str) -> dict[str, object]:
+def kernel_fields(log: str) -> dict[str, Any]:
     """A failure's `kernel` and `threads_per_warp`."""
     found = _KERNEL_LINE.search(log)
     return {"kernel": found[1], "threads_per_warp": int(found[2])} if found else {}

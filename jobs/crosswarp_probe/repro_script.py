@@ -26,15 +26,17 @@ class InOrder:
     def pytest_collection_finish(self, session: Any) -> None:
         import pytest
 
+        alike: dict[str, list[Any]] = {}
+        for item in session.items:
+            alike.setdefault(without_addresses(item.nodeid), []).append(item)
         chosen = []
-        for name in CASE["tests"]:
-            alike = [item for item in session.items if item.nodeid == name]
-            alike = alike or [
-                item for item in session.items if without_addresses(item.nodeid) == without_addresses(name)
-            ]
-            if not (fresh := [item for item in alike if item not in chosen]):
+        # Ids can hold addresses, and can repeat, so each comes with its place among those like it.
+        for name, place in CASE["tests"]:
+            items = alike.get(without_addresses(name), [])
+            same = [item for item in items if item.nodeid == name]
+            if not (found := same if len(same) == 1 else items[place : place + 1]):
                 pytest.exit(f"{name} was not collected", 4)
-            chosen.append(fresh[0])
+            chosen += found
         session.items[:] = chosen
 
 

@@ -20,6 +20,8 @@ def test_step(n):
 
 def test_victim():
     print("token", os.environ.get("HUB_TOKEN"), os.environ.get("NAMED"))
+    if dumps := os.environ.get("TRITON_DUMP_DIR"):
+        open(f"{dumps}/kernel.ttir", "w").close()
     if state.get("freed"):
         ctypes.string_at(0)
 
@@ -62,6 +64,7 @@ def test_an_order_dependent_segfault_among_200_is_cut_to_its_cause_and_bundled(c
     assert "test_step" in (done.out / "summary.md").read_text()
 
     bundle = done.out / "bundle"
+    assert (bundle / "ir/kernel.ttir").exists()
     report = (bundle / "report.md").read_text()
     assert all(
         part in report for part in ("Segfault on rtx4090", "test_step[137]", "declared", "native stack", "python ")
@@ -165,7 +168,7 @@ def test_a_report_from_outside_runs_its_command_at_a_ref(client, project, tmp_pa
     write(tmp_path, {"bug.py": "import library, os\nif not library.OK: os.abort()"})
     words = ("repro", "--git", project, "--ref", "v1", "--gpu", "a770", "--repeat", 2)
 
-    tests = call(client, *words, "--", "pytest", "suite.py").expect(1)
+    tests = call(client, *words, "--minimize", "--", "pytest", "suite.py").expect(1)
     assert tests.outcomes() == {"test_a": "passed", "test_b": "failed", "test_c": "passed"}
     assert tests.result["repro"] == {"reproduced": 2, "attempts": 2, "needs": []}
 

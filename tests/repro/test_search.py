@@ -57,6 +57,11 @@ def test_a_fault_that_shows_alone_or_never_needs_nothing():
         assert (answer.needs, starts) == ((), expected)
 
 
+def test_a_showing_from_before_the_search_is_not_forgotten():
+    answer = Search(Effort(minimize=True), lambda *_: False, lambda _: None).run((1, 2, 3), [True])
+    assert (answer.needs, answer.doubtful) == ((1, 2, 3), True)
+
+
 def test_a_flaky_test_is_seldom_blamed_on_another():
     chance = random.Random(1)
     for rate in (0.2, 0.5, 0.8):

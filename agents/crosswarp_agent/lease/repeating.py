@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlparse
 
 from crosswarp_agent.kinds.matching import line_up
 from crosswarp_agent.lease.context import Context
-from crosswarp_agent.processes.commands import run_within
+from crosswarp_agent.processes.commands import Exit, run_within
 from crosswarp_agent.workspace.git import git_environment
 from crosswarp_jobs.events import Noted
 from crosswarp_jobs.lanes import LaneSpec
@@ -65,11 +65,18 @@ def _standing_in(context: Context, sites: Sequence[str]) -> Context:
 
 def _borrow_ignored(context: Context, folder: Path, copy: Path) -> list[str]:
     """Link to what a test may need and no snapshot holds, such as an extension that was built in place."""
-    argv = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    listed = run_within(context.limit("setup"), argv, git_environment(context.env), folder)
+
+    def git(*words: str) -> Exit:
+        return run_within(context.limit("setup"), ["git", *words], git_environment(context.env), folder)
+
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    # A snapshot heeds .gitignore outside a repository too.
+    if not (listed := git(*listing)).ok and git("init", "--bare", empty := str(context.scratch / "empty.git")).ok:
+        listed = git(f"--git-dir={empty}", "--work-tree=.", *listing)
     borrowed = []
     for name in (each.rstrip("/") for each in listed.output.split("\0") if listed.ok and each):
-        if Path(name).name not in _NEVER_BORROWED and os.path.lexists(folder / name):
+        ours = Path(name).name in _NEVER_BORROWED or copy.resolve().is_relative_to(folder / name)
+        if not ours and os.path.lexists(folder / name):
             with contextlib.suppress(OSError):
                 (copy / name).symlink_to(folder / name)
             borrowed += [name] * (copy / name).is_symlink()

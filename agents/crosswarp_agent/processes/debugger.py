@@ -23,6 +23,7 @@ _FREE_SECONDS = 1.0
 _SHARE = 0.05
 _GDB_SECONDS = 60
 _STOP_SECONDS = 1.0
+_DYING_SECONDS = 10
 _MOST_FRAMES = 48
 _LARGE_BYTES = 40 * 1024**2
 _HANDLER = "<signal handler called>"
@@ -62,7 +63,7 @@ class Trap:
         self._reader, self._pid, self._env, self._cwd = reader, pid, env, cwd
         self._gdb = find(env)
         self.stack = ""
-        self.sprung = False
+        self._sprung_at: float | None = None
         if self._gdb:
             with contextlib.suppress(OSError):
                 fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGSTOP)
@@ -71,15 +72,20 @@ class Trap:
 
     def spring(self) -> None:
         """The pipe has data. The caller has to continue the process afterwards."""
-        if self.sprung or not self._gdb:
+        if self._sprung_at or not self._gdb:
             return
-        self.sprung = True
         stopped = self._stopped()
         fcntl.fcntl(self._reader, fcntl.F_SETFL, fcntl.fcntl(self._reader, fcntl.F_GETFL) & ~os.O_ASYNC)
         if not _allowance.left(self._env):
             self.stack = SPENT
         elif stopped:
             self.stack = _attach(self._gdb, self._pid, self._cwd)
+        self._sprung_at = time.monotonic()
+
+    @property
+    def dying(self) -> bool:
+        """gdb's time must not turn the crash into a time-out."""
+        return self._sprung_at is not None and time.monotonic() - self._sprung_at < _DYING_SECONDS
 
     def _stopped(self) -> bool:
         deadline = time.monotonic() + _STOP_SECONDS

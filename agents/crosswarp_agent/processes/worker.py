@@ -69,12 +69,13 @@ class Worker:
                 pipes[descriptor].drain()
             if self._faults.reader in ready:
                 self._trap.spring()
+            if self._trap.dying:
                 self._tree.send(signal.SIGCONT)
             if self._socket.fileno() in ready:
                 self._read()
             elif (status := self._tree.wait(0)) is not None:
                 return self._death(Exit(status, self.output.take()))
-            elif limit := overrun():
+            elif not self._trap.dying and (limit := overrun()):
                 return self._end_hang(limit)
             else:
                 self._sample_if_memory_runs_out()
@@ -90,7 +91,6 @@ class Worker:
     def between_tests(self) -> int:
         """Forget the stacks so far, and give the memory held."""
         self._stacks.take()
-        self._faults.take()
         self._sampled_at = self.private_bytes()
         return self._sampled_at
 

@@ -4,6 +4,7 @@ import pprint
 import re
 import shutil
 import tarfile
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,9 @@ from crosswarp_jobs.results import BAD, with_output
 from crosswarp_probe import repro_script
 
 _MOST_LOGS = 20
+_NOT_COLLECTED = (
+    '# For a bundle that lies inside a project: its pytest must not collect this copy.\ncollect_ignore = ["source"]\n'
+)
 _SOURCE_BYTES, _IR_BYTES = MAX_SOURCE_BYTES // 2, MAX_SOURCE_BYTES // 4
 _STEERING = re.compile(
     r"(TRITON|TORCH|PYTORCH|TORCHINDUCTOR|MLIR|IGC|FLA)_\w+|PYTHONHASHSEED|PYTEST_(ADDOPTS|DISABLE\w+)"
@@ -58,7 +62,7 @@ def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def _case(context: Context, trials: Trials, added: Mapping[str, str], scrub: Scrubber) -> dict[str, Any]:
-    lane, preparation, finding = context.lane, context.lane.preparation, trials.finding
+    lane, preparation = context.lane, context.lane.preparation
     # A path of this host means nothing on another.
     steering = {name: value for name, value in context.env.items() if _STEERING.fullmatch(name) and "/" not in value}
     env = {**steering, **lane.env, **added}
@@ -80,8 +84,16 @@ def _case(context: Context, trials: Trials, added: Mapping[str, str], scrub: Scr
         "command": "" if is_pytest else scrub.text(lane.command),
         "args": [scrub.text(word) for word in lane.args],
         "as_module": lane.as_module,
-        "tests": [] if whole or not finding.test else [scrub.code(name) for name in (*finding.needs, finding.test)],
+        "tests": [] if whole else [(scrub.code(name), place) for name, place in _tests(trials)],
     }
+
+
+def _tests(trials: Trials) -> list[tuple[str, int]]:
+    seen, places = Counter[str](), []
+    for name in map(repro_script.without_addresses, trials.ids):
+        places.append(seen[name])
+        seen[name] += 1
+    return [] if trials.subject is None else [(trials.ids[at], places[at]) for at in (*trials.needs, trials.subject)]
 
 
 def _add_source(context: Context, folder: Path, scrub: Scrubber) -> list[str]:
@@ -97,6 +109,7 @@ def _add_source(context: Context, folder: Path, scrub: Scrubber) -> list[str]:
     if sum(size for _, size, _ in files.values()) > _SOURCE_BYTES:
         shutil.rmtree(folder)
         return ["The source is too large to include. Give repro.py the project's folder."]
+    (folder.parent / "conftest.py").write_text(_NOT_COLLECTED)
     left_out = sorted(filter(holds_credentials, files))
     for name in left_out:
         (folder / name).unlink()

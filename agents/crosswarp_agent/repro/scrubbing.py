@@ -8,7 +8,7 @@ from crosswarp_jobs.lanes import without_credentials
 
 MASK = "***"
 _SHORTEST_VALUE = 6
-_SECRET_WORD = r"(?:TOKEN|SECRETS?|PASS(?:WORD|WD|PHRASE)?|CREDENTIALS?|KEY|AUTH|COOKIE|PAT|WEBHOOK|DSN)"
+_SECRET_WORD = r"(?:TOKEN|SECRETS?|PASS(?:WORD|WD|PHRASE|$)|CREDENTIALS?|KEY|AUTH|COOKIE|PAT|WEBHOOK|DSN)"
 _NAME = re.compile(rf"{_SECRET_WORD}$(?<!BYPASS)(?<!COMPAT)(?<!MONKEY)|(?:^|_){_SECRET_WORD}_", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"""\b([A-Z][A-Z0-9_]{2,60})(["']? ?[:=] ?["']?)([^\s"',}]{6,})""")
 _TOKEN = re.compile(
@@ -16,9 +16,10 @@ _TOKEN = re.compile(
     r"|(?<=Bearer )[\w.~+/=-]{12,}|(?<=[?&]token=)[^\s&\"']+"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
 )
+_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube", ".docker", ".secrets"}
 _FILE = re.compile(
     r"\.env(\..*)?|.*\.(env|pem|key|p12|pfx)|\.(envrc|netrc|pypirc|npmrc|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
-    r"|\.(ssh|aws|gnupg|kube|docker)|\.?(credentials|secrets?|token)(\.(json|ya?ml|toml|txt|ini))?"
+    r"|\.?(credentials|secrets?|token)(\.(json|ya?ml|toml|txt|ini))?"
 )
 
 
@@ -27,7 +28,8 @@ def looks_secret(name: str, value: str = "") -> bool:
 
 
 def holds_credentials(path: str) -> bool:
-    return any(_FILE.fullmatch(part) for part in PurePosixPath(path).parts)
+    *folders, name = PurePosixPath(path).parts
+    return bool(_FILE.fullmatch(name) or _FOLDERS & set(folders))
 
 
 class Scrubber:

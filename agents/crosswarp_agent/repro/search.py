@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,7 +39,9 @@ class Search:
         self._shown: dict[Before, list[bool]] = defaultdict(list)
         self._cuts, self._tries = 0, 1
 
-    def run(self, before: Before) -> Answer:
+    def run(self, before: Before, shown: Sequence[bool] = ()) -> Answer:
+        """`shown` are attempts after those tests that have been made already."""
+        self._shown[before] += shown
         repeat = self._effort.repeat
         if self._effort.yes_or_no:
             self._shows("replay" if before else "alone", before, repeat)

@@ -44,8 +44,14 @@ class Trials:
             before = self._survey()
             if self.subject is None or not self._effort.minimize:
                 return
+            self._after[before] = [(self._judge(each), each) for each in self._others if each.place == self.subject]
             self._others = [each for each in self._others if each.place != self.subject]
-        self._settle(Search(self._effort, self._attempt, self._sweep).run(before))
+        shown = [showing == "same" for showing, _ in self._after.get(before, ())]
+        self._settle(Search(self._effort, self._attempt, self._sweep).run(before, shown))
+
+    @property
+    def ids(self) -> Sequence[str]:
+        return self._bench.ids
 
     def attempts(self) -> dict[int, list[Attempt]]:
         """Those of each test that count, the one that decides it last."""

@@ -100,16 +100,19 @@ class _Bisector:
 
     def _run(self) -> Bisected:
         found, gpu_type = self._candidates()
-        present = sum(card.gpu_type == gpu_type and card.state in ("idle", "busy") for card in self._session.cards())
-        width, search = self._question.parallel or max(present, 1), Bisection(found, self._question.repeat)
-        noun = "version" if self._question.versions else "commit"
-        self._say(f"{plural(len(found.later), noun)} after the good end, on {gpu_type}, {width} at a time.")
+        search, noun = Bisection(found, self._question.repeat), "version" if self._question.versions else "commit"
+        self._say(f"{plural(len(found.later), noun)} after the good end, on {gpu_type}.")
         run, finding = self._look_at_the_bad_end(search)
-        while finding.reproduced and (attempts := search.next(width)):
+        while finding.reproduced and (attempts := search.next(self._width(gpu_type))):
+            self._say(f"{plural(len(search.suspects()), 'suspect')} left. Trying {len(attempts)}.")
             runs = {name: self._try(run, finding, name, count) for name, count in attempts.items()}
             for name, started in runs.items():
                 self._record(search, name, started)
         return conclude(found, search, finding, self._steps)
+
+    def _width(self, gpu_type: str) -> int:
+        present = (card.gpu_type == gpu_type and card.state in ("idle", "busy") for card in self._session.cards())
+        return self._question.parallel or max(sum(present), 1)
 
     def _candidates(self) -> tuple[Candidates, str]:
         question, failure = self._question, self._question.failure
@@ -123,7 +126,8 @@ class _Bisector:
             self._lanes = plan(load(failure.submission), failure.submission, self._session.gpu_types())
             if len(self._lanes) > 1:
                 names = ", ".join(lane.id for lane in self._lanes[:10])
-                raise InputError(f"A bisection runs in one lane, and there are these: {names}. Use --gpu and --suite.")
+                advice = "Choose with --gpu and --suite, or bisect a run's test with --lane."
+                raise InputError(f"A bisection runs in one lane, and there are these: {names}. {advice}")
             self._source, gpu_type = self._lanes[0].preparation.source, self._lanes[0].gpu_type
             span = Span(git=self._source.git, good="HEAD", bad=self._source.ref or "HEAD")
         if question.versions:

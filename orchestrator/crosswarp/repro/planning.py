@@ -1,6 +1,7 @@
 """The lanes of a run that repeats an earlier one, or a failure reported from outside."""
 
 import dataclasses
+import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -123,6 +124,9 @@ def _trying(lane: LaneSpec, effort: Effort, change: Change | None, intake: Intak
         False,
     )
     lane.priority = HIGH if change else URGENT
+    if files := lane.repeat.files:
+        # They are written into the workspace, which a run with other scripts of those names must not share.
+        lane.preparation.env["CROSSWARP_SCRIPTS"] = hashlib.sha256(repr(files).encode()).hexdigest()[:16]
     if change:
         _change(lane, change, intake)
     return lane
@@ -133,7 +137,9 @@ def _change(lane: LaneSpec, change: Change, intake: Intake) -> None:
     if found := change.snapshot:
         if not (found.digest and Files(intake.home).snapshot(found.digest).exists()):
             raise InputError(f"No snapshot of {found.folder} at {found.ref} was uploaded.")
-        preparation.source = Source(path=found.folder, ref=found.ref, commit=found.commit, snapshot=found.digest)
+        preparation.source = Source(
+            path=found.folder, ref=found.ref, commit=found.commit, snapshot=found.digest, base_commit=source.base_commit
+        )
     elif change.commit:
         if not (source.git and re.fullmatch(r"[0-9a-f]{40,64}", change.commit)):
             raise InputError("A change of commit needs a git source and a full commit id.")

@@ -32,8 +32,9 @@ class Repeats:
         if row is None:
             return {}
         versions, packages = json.loads(row["versions"]), json.loads(row["packages"])
-        # A module may word its version differently once it is imported. Its metadata is the same all along.
-        return {**versions, **packages}
+        # An imported module knows best which it is, but its metadata may add the build.
+        own = {name: each for name, each in versions.items() if not packages.get(name, "").startswith(f"{each}+")}
+        return {**packages, **own}
 
     def drift(self, lane: int, repeat: Repeat | None) -> list[str]:
         if not (repeat and repeat.versions and (now := self.versions(lane))):
