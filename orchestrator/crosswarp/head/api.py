@@ -14,6 +14,7 @@ from crosswarp.head.routes import (
     Services,
     agents,
     cards,
+    comparisons,
     kernels,
     outputs,
     repro,
@@ -32,7 +33,7 @@ def create_app(coordinator: Coordinator, intake: Intake, access: Access, ray_tok
     services = Services(coordinator, intake, Files(intake.home), ray_token)
     if not intake.embedded:
         coordinator.observers.append(Warming(coordinator))
-    for subject in (runs, repro, schedules, cards, agents, tokens, transfers, outputs, kernels, upkeep):
+    for subject in (runs, comparisons, repro, schedules, cards, agents, tokens, transfers, outputs, kernels, upkeep):
         app.include_router(subject.router(services), prefix="/api/v1")
 
     @app.exception_handler(CrosswarpError)
