@@ -37,7 +37,6 @@ class Lease:
     grant: Grant
     collected: bool = False
     running: list = field(default_factory=list)
-    ran_a_test: bool = False
 
 
 class Simulation:
@@ -72,7 +71,7 @@ class Simulation:
             if lease.grant.agent in self.away or not self._work(lease):
                 self.leases.remove(lease)
                 lease.lane.dispatch.close(lease.number)
-                self.shares.release(lease.grant, ran_a_test=lease.ran_a_test)
+                self.shares.release(lease.grant)
         self.lanes = [lane for lane in self.lanes if not lane.done]
         self._share_out()
         self._check()
@@ -87,7 +86,6 @@ class Simulation:
         for position in lease.running:
             self._tell(lease, Finished(position=position, outcome="passed", seconds=STEP))
             lane.outcomes[position] += 1
-            lease.ran_a_test = True
         if grant.asked_at is not None or lane.done:
             return False
         if not lease.collected:

@@ -126,6 +126,14 @@ def test_a_repro_takes_one_card_at_the_next_boundary_and_the_nightly_gets_it_bac
     assert repro.done and (farm.cards(nightly), nightly.leases) == (4, 5)
 
 
+def test_a_lane_of_unknown_size_leaves_cards_to_others_whatever_its_priority():
+    farm = farm_of(8)
+    lanes = [farm.submit(3, priority=URGENT), farm.submit(99, priority=LOW)]
+    farm.step()
+
+    assert [farm.cards(lane) for lane in lanes] == [4, 4]
+
+
 def test_a_command_is_never_interrupted():
     farm = farm_of(1)
     command = farm.submit(100, divisible=False, priority=LOW)

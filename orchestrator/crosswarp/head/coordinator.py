@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Coroutine, Sequence
 
 from crosswarp.head.cluster import Cluster
+from crosswarp.head.contests import awaits_baseline
 from crosswarp.head.demands import Offer
 from crosswarp.head.dispatch import MOST_BARREN_LEASES
 from crosswarp.head.intake import Admitted
@@ -160,7 +161,7 @@ class Coordinator:
             unneeded = not held.cards and not any(each.dispatch.has_work for each in workmates(lane))
             if lane.run.cancelled or overran or unneeded:
                 self.leases.abort(held)
-        if not mine and not lane.dispatch.has_work:
+        if not mine and not lane.dispatch.has_work and not awaits_baseline(lane):
             self.ledger.end_lane(lane)
             log.info("Run %d, lane %s: %s.", lane.run.id, lane.spec.id, lane.verdict)
             for observer in self.observers if lane.run.id not in self.ledger.runs else ():
@@ -185,8 +186,10 @@ class Coordinator:
         for lane in lanes:
             if any(held.cards for held in self.leases.of(lane)):
                 state = "collecting" if lane.dispatch.ids is None and lane.dispatch.divisible else "running"
-            elif (lane.run, lane.workspace) in preparing:
+            elif (lane.run, lane.workspace) in preparing or self.leases.of(lane):
                 state = "preparing"
+            elif awaits_baseline(lane):
+                state = "waiting: its baseline has yet to end"
             elif self.cluster is None or self.roster.anyone_joining:
                 state = "queued"
             else:

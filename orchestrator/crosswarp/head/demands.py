@@ -36,7 +36,7 @@ class Demand:
     raised: int = 0
     """What a long wait adds to its priority, until it has a card."""
     thwarted: bool = False
-    """It has lost a card before it could run a test there."""
+    """It has lost a card before its turn was over."""
     deserves: int = 1
     """Up to this many leases, it has work enough to take cards from others."""
 

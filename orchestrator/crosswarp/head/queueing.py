@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from crosswarp.head.contests import contestants
 from crosswarp.head.demands import Demand, Grant, Offer
 from crosswarp.head.ledger import Lane, Run
 from crosswarp.head.observers import Held, Observer
@@ -35,7 +36,6 @@ class Queue(Observer):
         self._unsaved = False
         self._shares = Shares(self._at, store.usage() if store else ())
         self._past: dict[Lane, _Past] = defaultdict(_Past)
-        self._fruitful: set[Held] = set()
         self._prepared: dict[str, set[str]] = defaultdict(set)
 
     def decide(self, lanes: Sequence[Lane], offers: Sequence[Offer], held: Sequence[Grant]) -> Decision:
@@ -63,13 +63,14 @@ class Queue(Observer):
             wants = min(wants, spec.workers - holds)
         workers = spec.workers if spec.needs_card and isinstance(spec.workers, int) else 1
         work = lane.dispatch.undecided * past.seconds / max(1, past.tests) / workers
+        together = contestants(lane)
         return Demand(
             lane.id,
             needs(lane),
-            wants,
+            wants if together[0] is lane else 0,
             spec.divisible,
             spec.requires,
-            _preparation(lane) if spec.preparation.takes_time else None,
+            _preparation(lane) if any(each.spec.preparation.takes_time for each in together) else None,
             spec.files_read_back(),
             count=spec.gpu_count if spec.needs_card else 1,
             shared=spec.needs_card and not spec.exclusive and spec.gpu_count == 1,
@@ -90,12 +91,10 @@ class Queue(Observer):
         for event in events:
             if isinstance(event, Finished):
                 past.tests, past.seconds = past.tests + 1, past.seconds + event.seconds
-                self._fruitful.add(held)
 
     def lease_ended(self, held: Held, *, lost: bool) -> None:
         self._past[held.lease.lane].recalled |= held.grant.asked_at is not None
-        self._shares.release(held.grant, ran_a_test=held in self._fruitful)
-        self._fruitful.discard(held)
+        self._shares.release(held.grant)
 
     def run_ended(self, run: Run) -> None:
         for lane in run.lanes:
@@ -108,4 +107,5 @@ def needs(lane: Lane) -> str:
 
 
 def _preparation(lane: Lane) -> str:
-    return f"{lane.run.key}/{lane.workspace}"
+    """A benchmark's preparing lease prepares all of its variants."""
+    return f"{lane.run.key}/{lane.id if lane.spec.kind == 'bench' else lane.workspace}"

@@ -10,8 +10,6 @@ from crosswarp.head.demands import Demand, Grant, Offer
 from crosswarp.head.preparations import preparations
 from crosswarp_jobs.farm import CORES
 
-__all__ = ["LEASES_PER_SHARED_CARD", "SHORT_TURN_SECONDS", "TURN_SECONDS", "Decision", "Offer", "place"]
-
 LEASES_PER_SHARED_CARD = 4
 TURN_SECONDS = 600.0
 """Every lease begins with an import, so cards pass between equals no more often than this."""
@@ -19,6 +17,8 @@ SHORT_TURN_SECONDS = 60.0
 """For the holder of several cards, against a user or a lane with none."""
 _HOLDING_SECONDS = 600.0
 """Holding a card counts as this much use. Otherwise one user would get all the cards that are free at one moment."""
+_LEASES_ON_TRUST = 4
+"""Beyond these, a lane that is not known to have the work for more gets only cards that nobody else wants."""
 _PATIENCE_SECONDS = 20.0
 _MOST_ASKED = 3
 
@@ -109,6 +109,10 @@ class _Board:
             self._top[demand.gpu_type] = max(demand.priority, self._top.get(demand.gpu_type, demand.priority))
         for grant in held:
             self._occupy(grant, grant.cards)
+        self._spare: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for grant in held:
+            if 0 < len(grant.cards) < self.of_lane[grant.demand.lane] and now - grant.since >= SHORT_TURN_SECONDS:
+                self._spare[grant.demand.gpu_type, grant.demand.user].add(grant.agent)
         self._offers: dict[str, dict[str, list[Offer]]] = defaultdict(lambda: defaultdict(list))
         self._free: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for offer in offers:
@@ -119,7 +123,9 @@ class _Board:
 
     def rank(self, demand: Demand) -> tuple[float, ...]:
         """The highest priority first; then a user with no card of this type; then whoever has used the farm least."""
-        return (-self._level(demand), *self._standing(demand), self.of_lane[demand.lane])
+        cards = self.of_lane[demand.lane]
+        sated = cards >= max(demand.deserves, _LEASES_ON_TRUST) * demand.count and demand.gpu_type != CORES
+        return (sated, -self._level(demand), *self._standing(demand), cards)
 
     def _level(self, demand: Demand) -> int:
         return demand.priority + (0 if self.of_lane[demand.lane] else demand.raised)
@@ -197,25 +203,33 @@ class _Board:
         return [min(holders, key=lambda grant: self._reach(demand, [grant]))]
 
     def _options(self, demand: Demand, agents: Sequence[str]) -> Iterator[_Option]:
-        """Each agent's cards that are the easiest to come by."""
-        alike = (demand.gpu_type, demand.count, demand.shared, demand.user, demand.priority, self._level(demand))
-        hopeless = self._hopeless[*alike, not self.of_lane[demand.lane], demand.folder]
-        for agent in (agent for agent in agents if agent not in hopeless):
-            cards = sorted(
-                (self._reach(demand, blockers), self._loss(blockers), number, offer.card, blockers)
-                for number, offer in enumerate(self._offers[demand.gpu_type][agent])
-                if offer.card not in self._kept and (blockers := self._blockers(demand, offer.card)) is not None
-            )[: demand.count]
-            if len(cards) < demand.count:
-                continue
-            blockers = list(dict.fromkeys([*(g for card in cards for g in card[4]), *self._rivals(demand, agent)]))
-            reach = self._reach(demand, blockers)
+        """Lanes come in order, so an agent with nothing for one has nothing for the next, but for its user's own."""
+        first = not self.of_lane[demand.lane]
+        alike = (demand.gpu_type, demand.count, demand.shared, demand.priority, self._level(demand), first)
+        hopeless, own = self._hopeless[alike], self._spare[demand.gpu_type, demand.user] if first else ()
+        for agent in agents:
+            if (agent not in hopeless or agent in own) and (option := self._option(demand, agent)):
+                if option.reach == _Reach.BLOCKED and not self._rivals(demand, agent):
+                    hopeless.add(agent)
+                yield option
+
+    def _option(self, demand: Demand, agent: str) -> _Option | None:
+        """The agent's cards that are the easiest to come by."""
+        cards = []
+        for number, offer in enumerate(self._offers[demand.gpu_type][agent]):
+            if offer.card not in self._kept and (blockers := self._blockers(demand, offer.card)) is not None:
+                reach = self._reach(demand, blockers)
+                cards.append((reach, self._loss(blockers) if reach == _Reach.TAKEABLE else (), number, offer, blockers))
+        if len(cards := sorted(cards)[: demand.count]) < demand.count:
+            return None
+        blockers = list(dict.fromkeys([*(g for card in cards for g in card[4]), *self._rivals(demand, agent)]))
+        cost: tuple[float, ...]
+        if (reach := self._reach(demand, blockers)) == _Reach.BLOCKED:
+            # Among equals the older leases win, so that a wait moves from agent to agent only for the better.
+            cost = (reach, sum(card[0] == reach for card in cards), max(grant.since for grant in blockers))
+        else:
             cost = (reach, sum(card[0] for card in cards), *self._loss(blockers))
-            if reach == _Reach.BLOCKED:
-                hopeless.add(agent)
-                # Among equals the older leases win, so that a wait moves from agent to agent only for the better.
-                cost = (reach, sum(card[0] == reach for card in cards), max(grant.since for grant in blockers))
-            yield _Option(agent, [card[3] for card in cards], blockers, reach, cost)
+        return _Option(agent, [card[3].card for card in cards], blockers, reach, cost)
 
     def _loss(self, blockers: Sequence[Grant]) -> tuple[float, ...]:
         """Least for the lane that the queue would serve last."""

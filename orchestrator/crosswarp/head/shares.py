@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 
 from crosswarp.head.demands import Demand, Grant
+from crosswarp.head.scheduler import TURN_SECONDS
 from crosswarp_jobs.farm import CORES
 
 HALF_LIFE_SECONDS = 24 * 3600.0
@@ -55,12 +56,12 @@ class Shares:
             _raised(demand, unserved[demand.lane], now) if demand.lane in unserved else demand for demand in demands
         ]
 
-    def release(self, grant: Grant, *, ran_a_test: bool) -> None:
-        """A card that was taken back before any test had run on it does not end a wait."""
+    def release(self, grant: Grant) -> None:
+        """A card that was taken back before its turn was over does not end a wait."""
         wait = self._waits.get(kind := _kind(grant.demand))
         if not (wait and grant.cards and grant.demand.lane <= wait.lane):
             return
-        if grant.asked_at is not None and not ran_a_test:
+        if grant.asked_at is not None and grant.asked_at - grant.since < TURN_SECONDS:
             wait.thwarted = True
         else:
             del self._waits[kind]
@@ -68,7 +69,7 @@ class Shares:
 
 def _raised(demand: Demand, wait: _Wait, now: float) -> Demand:
     steps = max(0, int((now - wait.since) // RAISE_SECONDS))
-    return dataclasses.replace(demand, raised=steps * RAISE, thwarted=wait.thwarted)
+    return dataclasses.replace(demand, raised=steps * RAISE, thwarted=wait.thwarted) if steps else demand
 
 
 def _kind(demand: Demand) -> object:

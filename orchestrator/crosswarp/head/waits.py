@@ -1,8 +1,8 @@
 """Why a lane has no card, and whether it ever could have one."""
 
 import functools
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from crosswarp.head.demands import Demand, Offer
 from crosswarp.head.ledger import Lane
@@ -28,6 +28,13 @@ class Waits:
     def _everything(self) -> Sequence[Offer]:
         return self._roster.offers(away=True)
 
+    @functools.cached_property
+    def _by_type(self) -> Mapping[str, Sequence[Offer]]:
+        offers = defaultdict(list)
+        for offer in self._offers:
+            offers[offer.gpu_type].append(offer)
+        return offers
+
     def why(self, demand: Demand) -> str:
         if self._objection:
             return self._objection
@@ -42,7 +49,7 @@ class Waits:
     def _explain(self, demand: Demand) -> tuple[str, bool]:
         """The reason, and whether it is only that others come first."""
         what = "core" if demand.gpu_type == CORES else f"{demand.gpu_type} card"
-        if cards := _usable(demand, self._offers):
+        if cards := _usable(demand, self._by_type[demand.gpu_type]):
             holders = [held for held in self._held if not cards.isdisjoint(held.cards)]
             reason = f"every {what} is in use" if demand.count == 1 else f"no agent has {demand.count} free {what}s"
             if demand.folder:
@@ -55,7 +62,9 @@ class Waits:
             return f"no agent with {wanted} has " + ", ".join(f"{k}={v}" for k, v in demand.requires.items()), False
         if hindrance := self._roster.hindrance(sorted(cards)):
             return hindrance, False
-        return f"{demand.gpu_type} is missing: every agent with {wanted} is away", False
+        if demand.gpu_type == CORES or demand.count > 1 or demand.requires:
+            return f"every agent with {wanted}{' and those labels' * bool(demand.requires)} is away", False
+        return f"{demand.gpu_type} is missing: every agent with that type is away", False
 
 
 def _usable(demand: Demand, offers: Sequence[Offer]) -> set[str]:
