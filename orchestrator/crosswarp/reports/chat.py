@@ -1,10 +1,9 @@
 """A run's summary as a message for Slack, or for any service that takes Slack's form."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from crosswarp.reports import digest
+from crosswarp.reports import digest, triage
 from crosswarp.reports.digest import one_line, plural
 from crosswarp_jobs.results import LaneResult, RunResult, format_counts
 
@@ -34,20 +33,22 @@ def _lines(result: RunResult) -> Iterator[str]:
     yield f"{str(result.verdict).upper()}: {result.job_name}, run {result.run}: {digest.headline(result)}"
     if missing := [lane.id for lane in result.lanes if lane.verdict == "incomplete" and not lane.cards]:
         yield f"Missing: {', '.join(missing)}"
-    statuses = Counter(test.status for test in result.tests if test.status)
-    if statuses:
-        yield ", ".join(f"{statuses[each]:,} {each}" for each in ("new", "known", "flaky", "fixed") if statuses[each])
+    if faults := digest.faults(result):
+        yield triage.headline(faults)
+    if fixed := sum(test.status == "fixed" for test in result.tests):
+        yield f"Fixed: {plural(fixed, 'test')}."
     lanes = sorted(result.lanes, key=lambda lane: lane.verdict == "passed")
     yield from map(_lane, lanes[:_LANES])
     if len(lanes) > _LANES:
         yield f"and {plural(len(lanes) - _LANES, 'more lane')}"
-    faults = sorted(digest.faults(result), key=lambda fault: all(test.status != "new" for test in fault.tests))
     for fault in faults[:_FAULTS]:
-        new = "new " * any(test.status == "new" for test in fault.tests)
+        label = " ".join(filter(None, (fault.facts.status, fault.label)))
         tests = f"{plural(len(fault.tests), fault.noun)} on {one_line(fault.where, 60)}"
-        yield f"{new}{fault.label}, {tests} ({one_line(fault.tests[0].id, 90)}): {one_line(fault.failure.message, 110)}"
+        yield f"{label}, {tests} ({one_line(fault.tests[0].id, 90)}): {one_line(fault.facts.message, 110)}"
     if len(faults) > _FAULTS:
         yield f"and {plural(len(faults) - _FAULTS, 'more fault')}"
+    if command := triage.to_reproduce(faults):
+        yield f"Repeat it: {command}"
     commits = list(dict.fromkeys(lane.commit[:10] for lane in result.lanes if lane.commit))
     yield (f"Commit {', '.join(commits[:3])}. " if commits else "") + f"More: crosswarp show {result.run}"
 

@@ -1,0 +1,267 @@
+"""Schedules and their webhooks on a head with no Ray, whose clock the test sets."""
+
+import asyncio
+import datetime
+import zoneinfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from crosswarp.head.coordinator import Coordinator
+from crosswarp.head.intake import Intake
+from crosswarp.head.ledger import Ledger
+from crosswarp.head.ownership import STANDING
+from crosswarp.head.queueing import Queue
+from crosswarp.head.roster import Roster
+from crosswarp.head.timetable import OverlapError, Timetable
+from crosswarp.head.webhooks import MOST_TRIES, Webhooks, host_of
+from crosswarp.store.database import connect
+from crosswarp.store.schedules import Schedule, Schedules
+from crosswarp.store.sharing import Sharing
+from crosswarp.store.vault import Vault
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.cron import in_zone, next_firing, parse_cron, parse_zone
+from crosswarp_jobs.errors import FarmError, InputError
+from crosswarp_jobs.farm import Registration
+from crosswarp_jobs.keys.sharing import LOW, parse_priority
+from crosswarp_jobs.submission import Submission
+from harness import commit, git
+from receiver import Receiver
+
+DAY = 24 * 3600
+NEW_YEAR = datetime.datetime(2027, 1, 1, tzinfo=datetime.UTC).timestamp()
+ZONES = ["UTC", "Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "Asia/Kolkata"]
+
+
+def firings(cron, zone, start, count):
+    at, found = datetime.datetime.fromisoformat(start).timestamp(), []
+    for _ in range(count):
+        found.append(in_zone(at := next_firing(cron, zone, at), zone).isoformat()[5:])
+    return [each[:11] + each[14:] for each in found]
+
+
+def test_a_skipped_time_fires_as_the_clocks_jump_and_a_repeated_one_fires_once():
+    spring, autumn = "2027-03-27T12:00Z", "2027-10-30T12:00Z"
+
+    assert firings("30 2 * * *", "Europe/Berlin", spring, 2) == ["03-28T03:00+02:00", "03-29T02:30+02:00"]
+    assert firings("30 2 * * *", "Europe/Berlin", autumn, 2) == ["10-31T02:30+02:00", "11-01T02:30+01:00"]
+    assert firings("30 2 * * *", "Europe/Berlin", "2027-10-31T02:10+01:00", 1) == ["11-01T02:30+01:00"]
+    assert firings("0 * * * *", "Europe/Berlin", "2027-10-31T01:30+02:00", 3) == [
+        "10-31T02:00+02:00",
+        "10-31T02:00+01:00",
+        "10-31T03:00+01:00",
+    ]
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(ZONES), st.integers(0, 3), st.integers(0, 59), st.floats(0, 600))
+def test_a_nightly_fires_once_on_every_day_of_the_year_however_late_the_head_acts(zone, hour, minute, lateness):
+    at, days = datetime.datetime(2026, 12, 31, 12, tzinfo=zoneinfo.ZoneInfo(zone)).timestamp(), []
+    for _ in range(365):
+        at = next_firing(f"{minute} {hour} * * *", zone, at + lateness)
+        days.append(in_zone(at, zone).date())
+
+    assert days == [datetime.date(2027, 1, 1) + datetime.timedelta(days) for days in range(365)]
+
+
+FIELDS = st.sampled_from(["*", "*/7", "0", "2", "30", "31", "1-5", "L", "LW", "5L", "1#5", "feb", "mon"]) | st.text(
+    "0123*/-,#L²", max_size=4
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(FIELDS, min_size=4, max_size=6).map(" ".join), st.sampled_from(ZONES))
+def test_any_cron_text_is_refused_or_has_a_next_firing(text, zone):
+    try:
+        cron = parse_cron(text)
+    except ValueError as error:
+        assert "Write minute" in str(error) or "never comes" in str(error)
+    else:
+        assert next_firing(cron, zone, NEW_YEAR) > NEW_YEAR
+
+
+def test_values_are_read_kindly_and_refused_with_a_hint():
+    assert (parse_cron("@daily"), parse_zone("europe/berlin"), parse_priority("Low")) == (
+        "0 0 * * *",
+        "Europe/Berlin",
+        LOW,
+    )
+    for parse, text, hint in [
+        (parse_cron, "0 25 * * *", "bad hour"),
+        (parse_zone, "Berlin", '"Europe/Berlin"'),
+        (parse_zone, "../../etc/passwd", "not a time zone"),
+        (parse_priority, "101", "-100 to 100"),
+    ]:
+        with pytest.raises(ValueError, match=hint):
+            parse(text)
+    with pytest.raises(InputError) as refusal:
+        host_of("hooks.example.invalid/s3cret")
+    assert "s3cret" not in str(refusal.value)
+
+
+class Head:
+    def __init__(self, home, now):
+        self.home, self.now, self.trouble = home, now, None
+        self.ledger = Ledger(connect(home))
+        self.coordinator = Coordinator(self.ledger, roster := Roster(self.ledger.state), STANDING)
+        card = Card(slot="0", gpu_type="a770")
+        roster.register(
+            Registration(agent="a" * 8, node="b" * 8, name="x", host="x", cores=1, cards=[card], versions={})
+        )
+        self.store, self.work = Schedules(self.ledger.db), []
+        self.coordinator.spawn = self.work.append
+        self.timetable = Timetable(self.coordinator, self._admit, lambda: self.now)
+        self.coordinator.observers += [self.timetable, Webhooks(self.coordinator, self._result, lambda: self.now)]
+
+    async def _admit(self, submission):
+        if self.trouble:
+            raise self.trouble
+        return Intake(self.home, {"PATH": "/usr/bin:/bin"}, embedded=False).admit(
+            submission, self.coordinator.roster.types()
+        )
+
+    async def _result(self, run):
+        return self.ledger.records.result(str(run))
+
+    def add(self, job, url=None):
+        text = Submission(job_text=job, user="ada").model_dump_json()
+        webhook = url and Vault(self.ledger.db).seal({"url": url})
+        due_at = next_firing("0 2 * * *", "UTC", self.now)
+        self.store.save(Schedule("nightly", "ada", "0 2 * * *", "UTC", text, "", webhook, None, due_at))
+
+    def wait(self, seconds=0):
+        self.now += seconds
+        self.coordinator._tick()
+        while self.work:
+            asyncio.run(self.work.pop())
+        return self.ledger.records.runs(99)[::-1]
+
+    def end_run(self):
+        self.ledger.records.request_cancel("last")
+        self.wait()
+
+    @property
+    def schedule(self):
+        return self.store.get("nightly")
+
+
+@pytest.fixture
+def job(project):
+    commit(project, {"test_a.py": ""})
+    return f"source: {{git: {project}, ref: main}}\ngpus: [a770, pvc]\npytest: .\n"
+
+
+def test_a_schedule_fires_on_time_once_after_downtime_never_over_itself_and_on_the_refs_new_commit(
+    tmp_path, project, job
+):
+    head = Head(tmp_path, NEW_YEAR)
+    head.add(job)
+    assert head.wait(2 * 3600 - 1) == []
+    (first,) = head.wait(1)
+    here, never_had = head.wait()[0].lanes
+    assert (first.schedule, first.user, here.priority) == ("nightly", "ada", LOW)
+    assert (here.verdict, never_had.verdict) == (None, "incomplete")
+
+    assert len(head.wait(DAY)) == 1
+    assert 'was skipped: Run 1 of schedule "nightly" has not ended' in head.schedule.note
+    with pytest.raises(OverlapError):
+        asyncio.run(head.timetable.start(head.schedule))
+    head.end_run()
+    assert len(head.wait(60)) == 1
+
+    newer = commit(project, {"test_b.py": ""})
+    head = Head(tmp_path, NEW_YEAR + 5.5 * DAY)
+    _, second = head.wait()
+    assert second.lanes[0].commit == newer != here.commit
+    assert "This run was due at 2027-01-03 02:00 UTC." in second.lanes[0].notes
+    head.end_run()
+    assert len(Head(tmp_path, head.now).wait(60)) == 2
+    assert (head.schedule.due_at, head.schedule.note) == (NEW_YEAR + 6 * DAY + 2 * 3600, None)
+
+
+def test_a_firing_that_fails_is_told_and_is_tried_again_only_where_the_farm_is_at_fault(tmp_path, project, job):
+    with Receiver() as receiver:
+        head = Head(tmp_path, NEW_YEAR)
+        head.add(job, receiver.url)
+        head.trouble = FarmError("Could not resolve host of https://ada:hunter2@git.invalid/x")
+        for _ in range(9):
+            assert head.wait(2 * 3600) == []
+        head.trouble = None
+        assert len(head.wait(900)) == len(head.wait()) == 1
+        head.end_run()
+        git(project, "branch", "-m", "trunk")
+        for seconds in (DAY, 1, 3600):
+            assert len(head.wait(seconds)) == 1
+
+    unreachable, summary, no_ref = (body["text"] for body in receiver.bodies)
+    assert "has not started yet" in unreachable and "hunter2" not in unreachable
+    assert summary.startswith("CANCELLED: job, run 1") and "Missing: pvc" in summary
+    assert "NOT STARTED" in no_ref and "main" in no_ref
+
+
+def test_a_summary_outlives_refusals_and_a_restart_is_sent_once_and_stays_text(tmp_path, job, caplog):
+    with Receiver(500, 429, None) as receiver:
+        head = Head(tmp_path, NEW_YEAR)
+        head.add(f'name: "<!channel> & @here [x](y)"\n{job}', receiver.url)
+        head.wait(DAY / 2)
+        head.wait(60)
+        assert receiver.bodies == []
+        head.end_run()
+        head.wait()
+        head.wait(1)
+        head.wait(receiver.RETRY_AFTER - 1)
+        assert len(receiver.bodies) == 2
+        assert head.schedule.webhook_note.endswith("it answered 429. Trying again.")
+
+        head = Head(tmp_path, head.now)
+        for _ in range(4):
+            head.wait(60)
+
+    assert len(receiver.bodies) == 4 and head.schedule.webhook_note is None
+    assert "&lt;!channel&gt; &amp; @\u200bhere [x]\u200b(y)" in receiver.bodies[-1]["text"]
+    assert receiver.SECRET not in caplog.text + "".join(head.ledger.db.iterdump())
+
+
+@pytest.mark.parametrize(("status", "tries"), [(404, 1), (302, 1), (503, 3)])
+def test_a_webhook_that_will_never_take_the_message_is_given_up(tmp_path, job, monkeypatch, status, tries):
+    monkeypatch.setattr("crosswarp.head.webhooks.MOST_TRIES", 3)
+    with Receiver(*[status] * MOST_TRIES) as receiver:
+        head = Head(tmp_path, NEW_YEAR)
+        head.add(job, receiver.url)
+        head.store.post(head.schedule, None, "hello")
+        for _ in range(5):
+            head.wait(900)
+
+    assert len(receiver.bodies) == tries and head.schedule.webhook_note.endswith(f"answered {status}. Given up.")
+
+
+def test_a_type_that_is_away_shows_as_missing(tmp_path, job):
+    with Receiver() as receiver:
+        head = Head(tmp_path, NEW_YEAR)
+        head.add(job.replace(", pvc", ""), receiver.url)
+        head.coordinator.roster._joining.clear()
+        head.coordinator.cluster = "up"
+        head.wait(DAY)
+        assert head.wait()[0].lanes[0].state == "waiting: a770 is missing: every agent with that type is away"
+        next(head.ledger.lanes()).waiting_since -= 3601
+        assert head.wait()[0].verdict == "incomplete"
+        head.wait()
+
+    assert "Missing: a770" in receiver.bodies[0]["text"]
+
+
+def test_gpu_time_outlives_the_head(tmp_path, job, monkeypatch):
+    head = Head(tmp_path, NEW_YEAR)
+    head.add(job)
+    head.wait(DAY)
+    clock, store = [NEW_YEAR], Sharing(head.ledger.db)
+    monkeypatch.setattr("crosswarp.head.queueing.time.time", lambda: clock[0])
+    lanes, offers = [next(head.ledger.lanes())], head.coordinator.roster.offers(away=True)
+    (queue := Queue(store)).prepared(lanes[0], offers[0].agent)
+    held = queue.decide(lanes, offers, []).grants
+    clock[0] += 1000
+    queue.decide(lanes, offers, held)
+    clock[0] += DAY
+
+    assert Queue(store)._shares.usage == {"ada": pytest.approx(500)}
