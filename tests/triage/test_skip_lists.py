@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crosswarp_agent.kinds.skipping import apply
+from crosswarp_agent.kinds.skipping import apply, not_deselected
 from crosswarp_jobs import skip_lists
 from crosswarp_jobs.errors import InputError
 from harness import write
@@ -57,6 +57,13 @@ def test_an_entry_for_another_suites_file_is_not_stale(tmp_path):
     entries = ["other.py::test_x", "deleted.py::test_x", "lang/test_b.py::test_renamed"]
 
     assert [each.text for each in apply(entries, "one", IDS, *[tmp_path] * 3)[1]] == entries[1:]
+
+
+def test_an_entry_for_a_deselected_function_is_not_stale(tmp_path):
+    write(tmp_path, {"lang/test_a.py": "def test_dot(): ...\ndef test_mxfp(): ..."})
+    entries = skip_lists.parse("\n".join(f"lang/test_a.py::test_{x}" for x in ("mxfp[1]", "dot[9]", "gone")), "f")
+
+    assert not_deselected(entries, IDS, [tmp_path]) == entries[1:]
 
 
 def test_a_missing_list_is_an_error(tmp_path):

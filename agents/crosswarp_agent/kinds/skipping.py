@@ -1,6 +1,9 @@
 """The tests that a lane's skip lists name."""
 
+import contextlib
+import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
@@ -27,6 +30,8 @@ def skipped(context: Context, ids: Sequence[str], rootdir: Path) -> dict[int, st
         context.link.emit(Problem(message=str(error), fatal=True))
         context.link.deliver(Stop(when="soon"))
         return {}
+    if any(word.startswith(("-k", "-m", "--deselect")) for word in lane.args):
+        stale = not_deselected(stale, ids, [rootdir, source, context.cwd])
     for entry in stale[:_MOST_STALE]:
         context.link.emit(Noted(message=f"{STALE}{entry.place}: {entry.text} matches no test."))
     if len(stale) > _MOST_STALE:
@@ -46,6 +51,29 @@ def apply(
         files = {os.path.normpath(folders[0] / file) for file in {test.partition("::")[0] for test in ids}}
         unused = [entry for entry in unused if not _is_another_suites(entry, suite, files, folders)]
     return {position: entry.reason for position, entry in found.items()}, unused
+
+
+def not_deselected(stale: Sequence[Entry], ids: Sequence[str], folders: Sequence[Path]) -> list[Entry]:
+    """Intel's lists name functions that -k leaves out. Such an entry is right for as long as its file defines one."""
+    collected = {_function(test) for test in ids}
+
+    @functools.cache
+    def defined(file: str) -> set[str]:
+        for folder in folders:
+            with contextlib.suppress(OSError, ValueError):
+                return set(re.findall(r"\bdef (\w+)", (folder / file).read_text(errors="replace")))
+        return set()
+
+    return [
+        entry
+        for entry in stale
+        if _function(entry.name) in collected or _function(entry.name)[1] not in defined(entry.name.partition("::")[0])
+    ]
+
+
+def _function(test: str) -> tuple[str, str]:
+    file, function, _ = skip_lists.split_id(test)
+    return file.rpartition("/")[2], function.rpartition("::")[2]
 
 
 def _read(item: str, suite: str | None, source: Path) -> Iterator[Entry]:

@@ -89,9 +89,9 @@ def explanations(fault: Fault) -> list[str]:
     if facts.status == "flaky":
         lines.append("Passed on a retry." if retried else "It has come and gone before, with nothing changed.")
     if facts.last_good and facts.since:
-        between = f"since {_run(facts.last_good)}" if facts.status == "new" else f"after {_run(facts.last_good)}"
         changed = "; ".join(map(_change, facts.changes)) or "nothing in the source or the recorded versions"
-        lines.append(f"Changed {between}, the last good one: {changed}.")
+        when = "since the last good run" if facts.status == "new" else "then, from the last good run"
+        lines.append(f"Changed {when} ({facts.last_good.run}): {changed}.")
     if other := next(
         (test.expected for test in fault.tests if test.expected and test.expected.kind != facts.kind), None
     ):

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from crosswarp.store.history import milestone
 from crosswarp_jobs.lanes import LaneSpec
@@ -19,13 +20,20 @@ LEFT JOIN attempts ON (attempts.lane, attempts.position) = (tests.lane, tests.po
 LEFT JOIN leases ON leases.id = lease
 LEFT JOIN failures ON failures.attempt = attempts.id
 LEFT JOIN standings ON (standings.lane, standings.position) = (tests.lane, tests.position)
-WHERE tests.lane = ? ORDER BY tests.position, attempts.id
+WHERE tests.lane = ? {} ORDER BY tests.position, attempts.id
 """
 
 
-def tests_of(db: sqlite3.Connection, lane: int, spec: LaneSpec) -> Iterator[TestResult]:
+def tests_of(
+    db: sqlite3.Connection, lane: int, spec: LaneSpec, positions: Collection[int] | None = None
+) -> Iterator[TestResult]:
     name = spec.id
-    for _, rows in itertools.groupby(db.execute(_ROWS, (lane,)), lambda row: row[0]):
+    if positions is None:
+        found = db.execute(_ROWS.format(""), (lane,))
+    else:
+        among = "AND tests.position IN (SELECT value FROM json_each(?))"
+        found = db.execute(_ROWS.format(among), (lane, json.dumps(sorted(positions))))
+    for _, rows in itertools.groupby(found, lambda row: row[0]):
         yield _test(list(rows), name, spec.gpu_type)
 
 
