@@ -154,6 +154,9 @@ class LaneProblem(BaseModel):
     log: str = ""
     signal: str | None = None
     farm: bool = False
+    kind: str | None = None
+    """As for a failure, where the log has one. Only a whole result has these two."""
+    signature: str | None = None
 
 
 class LaneResult(BaseModel):

@@ -1,11 +1,13 @@
 """A failure is new, known or flaky by the job's runs on its base branch, and by no others."""
 
 import json
+import sqlite3
 
 import pytest
 
+from crosswarp.store.database import FILE_NAME
 from crosswarp_jobs.events import Problem
-from harness import commit, git, write
+from harness import FIXTURES, commit, git, write
 from lab import Lab
 
 JOB = "name: ops\ngpus: cpu\npytest: tests\n"
@@ -167,3 +169,24 @@ def test_fail_on_flaky(lab, job):
         "passed",
         "failed",
     ]
+
+
+def test_a_lane_error_gets_a_kind(lab, job):
+    problem = Problem(message="Collection error", log="E   ModuleNotFoundError: No module named 'einops'")
+
+    assert "`Collection error` (environment)" in lab.run(job, {}, events=[problem]).summary
+
+
+def test_runs_from_a_version_1_database_are_history(tmp_path):
+    db = sqlite3.connect(tmp_path / FILE_NAME)
+    db.executescript((FIXTURES / "databases/version-1.sql").read_text())
+    db.close()
+    records = Lab(tmp_path).ledger.records
+    old = records.summary("1")
+    (entry,) = records.history.candidates(old.job_name, old.lanes[0].id, old.lanes[0].commit, None)
+
+    assert (entry.milestone.run, entry.narrowed, entry.milestone.versions) == (
+        "1",
+        old.narrowed,
+        old.lanes[0].cards[0].versions,
+    )

@@ -11,7 +11,6 @@ from crosswarp.store.database import connect
 from crosswarp.store.records import Records
 from crosswarp_agent.cluster.guard import host_environment
 from crosswarp_agent.configuration import describe_agent
-from crosswarp_jobs.farm import CardStatus
 
 
 def this_host(home: Path) -> Roster:
@@ -26,9 +25,6 @@ class Local(Records):
         super().__init__(db := connect(home))
         self._home = home
         close_orphans(home, Ledger(db))
-
-    def cards(self) -> list[CardStatus]:
-        return list(this_host(self._home).statuses())
 
     def copy_artifacts(self, run: str, folder: Path) -> None:
         files, number = Files(self._home), self.number(run)

@@ -10,6 +10,7 @@ from crosswarp_jobs.results import (
     TIMINGS_MISSING,
     Failure,
     FaultResult,
+    LaneProblem,
     LaneResult,
     Outcome,
     RunResult,
@@ -87,7 +88,7 @@ def counts(lanes: Sequence[LaneResult]) -> str:
     """A flaky test has an outcome too, so it is named beside them."""
     outcomes = format_counts(sum((Counter(lane.counts) for lane in lanes), Counter()))
     flaky = sum(lane.statuses.get("flaky", 0) for lane in lanes)
-    return f"{outcomes} ({flaky:,} flaky)" if flaky else outcomes
+    return f"{outcomes}; {flaky:,} flaky" if flaky else outcomes
 
 
 def headline(run: RunSummary) -> str:
@@ -114,6 +115,10 @@ def lane_verdict(lane: LaneResult) -> str:
     if lane.verdict == "passed" and lane.excused:
         return "passed (known failures)"
     return "failed (allowed)" if lane.verdict == "failed" and lane.allow_failure else lane.verdict or lane.state
+
+
+def problem_kind(problem: LaneProblem) -> str:
+    return f" ({problem.kind})" if problem.kind not in (None, "error") else ""
 
 
 def lane_name(lane: LaneResult) -> str:

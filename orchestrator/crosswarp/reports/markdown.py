@@ -48,7 +48,10 @@ def _blocks(result: RunResult) -> Iterator[str]:
     if broken := [lane for lane in result.lanes if lane.problems]:
         yield "### Lane errors"
         for lane in broken:
-            yield bullets([f"{code(lane.id)}: {code(each.message, 400)}" for each in lane.problems], _PROBLEMS)
+            errors = [
+                f"{code(lane.id)}: {code(each.message, 400)}{digest.problem_kind(each)}" for each in lane.problems
+            ]
+            yield bullets(errors, _PROBLEMS)
     yield from _faults(faults)
     for aside in triage.asides(result):
         yield f"### {aside.title}"

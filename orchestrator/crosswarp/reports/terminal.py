@@ -10,10 +10,9 @@ from crosswarp.reports import digest, triage
 from crosswarp.reports.compiles.terminal import print_summary
 from crosswarp.reports.digest import one_line, plural, printable
 from crosswarp.reports.grid import Rows, aligned
-from crosswarp_jobs.farm import CardStatus
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.results import LogEntry, RunResult, RunSummary
-from crosswarp_jobs.units import format_duration, format_size
+from crosswarp_jobs.units import format_duration
 
 _FAULTS, _TESTS_PER_FAULT, _PROBLEMS, _LOG_LINES, _ASIDES = 20, 3, 10, 15, 10
 _STYLES = dict.fromkeys(("failed", "error", "crashed", "timeout", "new"), "bold red") | {
@@ -45,7 +44,11 @@ def print_result(out: Console, result: RunResult) -> None:
     """A terminal is read from the bottom, so the details come first and the verdict last."""
     for lane in result.lanes:
         for number, problem in enumerate(lane.problems[:_PROBLEMS]):
-            out.print(Text.assemble("\n", (f"{lane.id}: ", "bold red"), printable(problem.message)))
+            out.print(
+                Text.assemble(
+                    "\n", (f"{lane.id}: ", "bold red"), printable(problem.message), digest.problem_kind(problem)
+                )
+            )
             for line in printable(problem.log).strip().splitlines()[-_LOG_LINES:] if number < 2 else ():
                 out.print(f"    {one_line(line, 300)}", style="dim")
         if len(lane.problems) > _PROBLEMS:
@@ -120,22 +123,6 @@ def print_runs(out: Console, runs: Sequence[RunSummary]) -> None:
     for run in runs:
         if lane := next(filter(digest.is_waiting, run.lanes), None):
             out.print(one_line(f"Run {run.run}, {lane.id}: {digest.lane_verdict(lane)}", 400))
-
-
-def print_cards(out: Console, cards: Sequence[CardStatus]) -> None:
-    rows: Rows = [
-        [
-            card.id,
-            card.gpu_type,
-            styled(card.state),
-            "declared" if card.declared else card.model or "",
-            format_size(card.memory_bytes) if card.memory_bytes else "",
-            card.driver or "",
-            f"run {card.run}, {card.lane}" if card.run else "",
-        ]
-        for card in cards
-    ]
-    print_table(out, ["card", "type", "state", "model", "memory", "driver", "holder"], rows)
 
 
 def print_lanes(out: Console, lanes: Sequence[LaneSpec]) -> None:

@@ -96,8 +96,8 @@ def explanations(fault: Fault) -> list[str]:
         (test.expected for test in fault.tests if test.expected and test.expected.kind != facts.kind), None
     ):
         lines.append(f"It was expected to fail as {other.kind}.")
-    elif any(map(is_expected, fault.tests)):
-        lines.append("The expectations file names it.")
+    elif expected := list(dict.fromkeys(test.lane for test in fault.tests if is_expected(test))):
+        lines.append(f"Expected on {_some(expected)}.")
     return list(filter(None, lines))
 
 

@@ -13,6 +13,7 @@ from crosswarp.store.database import transaction
 from crosswarp.store.history import History
 from crosswarp.store.outcomes import tests_of
 from crosswarp.store.repeats import Repeats
+from crosswarp.triage import classify
 from crosswarp.triage.faults import Faults
 from crosswarp_jobs.errors import NotFoundError, suggestion
 from crosswarp_jobs.gpu_types import vendor_of
@@ -33,6 +34,8 @@ from crosswarp_jobs.results import (
     with_output,
 )
 from crosswarp_jobs.skip_lists import STALE
+
+_MOST_CLASSIFIED = 200
 
 
 class Records:
@@ -95,6 +98,10 @@ class Records:
 
     def _without_tests(self, run: str) -> RunResult:
         lanes, summary = self.lanes(run), self.summary(run)
+        logged = [each for lane in summary.lanes for each in lane.problems if each.log and not each.farm]
+        for problem in logged[:_MOST_CLASSIFIED]:
+            found = classify(problem.log, problem.signal)
+            problem.kind, problem.signature = found.kind, found.signature
         return RunResult(
             **dict(summary),
             repro=overall(lane.repro for lane in summary.lanes),

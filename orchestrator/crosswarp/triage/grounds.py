@@ -117,7 +117,9 @@ def _check(grounds: Grounds, lane: LaneSpec, source: Source) -> None:
     for key, path in _named(lane):
         texts = grounds.texts(source, path)
         # Set-up may write a skip list, and a submodule or the agent's own disk may hold one.
-        later = key == "skip_list" and (source.git or lane.preparation.setup or os.path.isabs(os.path.expanduser(path)))
+        later = key == "skip_list" and (
+            source.git or lane.preparation.installs or os.path.isabs(os.path.expanduser(path))
+        )
         if texts is None and not later:
             raise InputError(f'{key}: there is no "{path}" in {source.describe()}, or beside the job file.')
         for name, text in texts.items() if texts and key == "skip_list" else ():
