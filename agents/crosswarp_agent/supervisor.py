@@ -16,7 +16,7 @@ from crosswarp_agent.http import HeadApi
 from crosswarp_agent.limits.settings import Limits
 from crosswarp_agent.workspace.steps import try_lock
 from crosswarp_jobs.errors import FarmError, InputError
-from crosswarp_jobs.farm import CORES, NODE_LABEL, NodeState, Registration, Reply, Welcome, card_resource
+from crosswarp_jobs.farm import ACTORS, CORES, NODE_LABEL, NodeState, Registration, Reply, Welcome, card_resource
 from crosswarp_jobs.gpu_types import TABLE
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 CUT_OFF_SECONDS = 15.0
 """By then the head has given this agent's tests to others, or is about to."""
+_MOST_ACTORS = 10_000
 _CHECK_SECONDS = 1.0
 _ANSWER_SECONDS = 5.0
 
@@ -42,7 +43,7 @@ def start_node(
     labels = {NODE_LABEL: registration.node} | {
         f"crosswarp/gpu.{card.gpu_type[:50]}": "true" for card in registration.cards
     }
-    spec = NodeSpec(ip, join, labels=labels, resources=resources | {CORES: registration.cores})
+    spec = NodeSpec(ip, join, labels=labels, resources=resources | {CORES: registration.cores, ACTORS: _MOST_ACTORS})
     files = {HOST_FILE: host.to_text(), SETUP_FILE: (setup or _setup(registration, host, folder)).model_dump_json()}
     return RayNode(spec, ray_token, host.env, files, folder)
 

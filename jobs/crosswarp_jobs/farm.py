@@ -9,6 +9,8 @@ from crosswarp_jobs.gpu_types import GpuType
 
 NODE_LABEL = "crosswarp/node"
 CORES = "cores"
+ACTORS = "actors"
+"""A resource that every actor asks for. Ray starts one that asks for none by way of a random node, even a lost one."""
 AGENT_LABEL = "agent"
 Handle = Annotated[str, Field(pattern=r"^[0-9a-f]{8,32}$")]
 NodeState = Literal["joining", "alive", "gone"]

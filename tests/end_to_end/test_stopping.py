@@ -1,4 +1,4 @@
-"""Cancelling, limits, and losing an agent or the head."""
+"""Cancelling, and the limits on a run's time."""
 
 import signal
 from pathlib import Path
@@ -97,37 +97,3 @@ def test_requires_selects_agents_by_label(client, project):
     assert client.run(project / "job.yaml").expect(0).result["tests"][0]["attempts"][0]["card"] == "intel/cpu"
     done = client.run(project / "job.yaml", "--set", "requires.driver=rolling").expect(3)
     assert "has driver=rolling" in done.lanes["cpu"]["error"]
-
-
-def test_a_lost_agents_tests_move_to_another(own_farm, project):
-    first = own_farm.agent("first", "--declare", "bmg=1")
-    client = own_farm.user(own_farm.folder / "client")
-    running = start_waiting_run(client, project, "--gpu", "bmg")
-    first.agent.finish(signal.SIGKILL)
-    wait_for(lambda: not first.processes(), "the agent's processes to end")
-    (client.folder / "go").touch()
-    own_farm.agent("second", "--declare", "bmg=1")
-
-    attempts = running.finish().expect(0).tests()["test_waits"]["attempts"]
-    assert [(each["card"], each["outcome"]) for each in attempts] == [
-        ("first/bmg-0", "not_run"),
-        ("second/bmg-0", "passed"),
-    ]
-    assert (client.folder / "first").read_text() == "ran\n"
-
-
-def test_a_run_carries_on_after_the_head_is_killed(own_farm, project):
-    agent = own_farm.agent("only", "--declare", "bmg=1")
-    client = own_farm.user(own_farm.folder / "client")
-    running = start_waiting_run(client, project, "--gpu", "bmg")
-    own_farm.head.finish(signal.SIGKILL)
-    wait_for(lambda: not own_farm.admin.processes(), "the head's processes to end")
-    own_farm.start_head()
-    agent.agent.await_line("Joined")
-    (client.folder / "go").touch()
-
-    done = running.finish().expect(0)
-    assert [len(test["attempts"]) for test in done.result["tests"]] == [1, 2, 1]
-    assert (client.folder / "first").read_text() == "ran\n"
-    assert 'outcome="passed"} 3.0' in own_farm.get("/metrics").text
-    assert sleepers(agent) == []

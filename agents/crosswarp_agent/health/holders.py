@@ -1,4 +1,4 @@
-"""Whose a process is, and which of the farm's processes will not die."""
+"""Whose a process is, which of the farm's processes have lost their lease, and which will not die."""
 
 import contextlib
 import os
@@ -11,6 +11,7 @@ from crosswarp_agent.discovery.host import read
 LEASED = "CROSSWARP_LEASED"
 """In the environment of a lease's keepers: its cards. A keeper stays for as long as anything below it does."""
 
+_OWNER = "CROSSWARP_OWNER"
 _PROC = Path("/proc")
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC
 
@@ -38,11 +39,36 @@ def lineage(pid: int) -> Iterator[int]:
 
 def leased_cards(pid: int) -> list[str]:
     """The marks of the lease that a process runs under, if it does."""
-    for each in lineage(pid):
-        for variable in read(_PROC / f"{each}/environ").split("\0"):
-            if variable.startswith(f"{LEASED}="):
-                return variable.partition("=")[2].split(",")
-    return []
+    return next((marks.split(",") for each in lineage(pid) if (marks := _variable(each, LEASED))), [])
+
+
+def _variable(pid: int, name: str) -> str | None:
+    # Reading the memory of a process that is stuck in a driver can hang the reader too.
+    if _state(pid) == "D":
+        return None
+    variables = read(_PROC / f"{pid}/environ").split("\0")
+    return next((each.partition("=")[2] for each in variables if each.startswith(f"{name}=")), None)
+
+
+def _state(pid: int) -> str:
+    return read(_PROC / f"{pid}/stat").rpartition(")")[2][1:2]
+
+
+def owned(folder: Path) -> dict[str, str]:
+    """For the environment of a lease's jobs."""
+    return {_OWNER: mark(folder, str(os.getpid()))}
+
+
+def end_orphans(folder: Path) -> list[str]:
+    """Kill what is left of this agent's ended leases. There is something only where a keeper was itself killed."""
+    ended = []
+    for pid in pids():
+        whose, _, actor = (_variable(pid, _OWNER) or "").partition("/")
+        if whose == folder.name and actor.isdecimal() and _state(int(actor)) in ("", "Z") and not leased_cards(pid):
+            ended.append(describe(pid))
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+    return ended
 
 
 def shares_pids_with_drivers() -> bool:
@@ -54,7 +80,7 @@ def shares_pids_with_drivers() -> bool:
 
 def is_dying(pid: int) -> bool:
     """It has been sent SIGKILL, and is still here."""
-    if read(_PROC / f"{pid}/stat").rpartition(")")[2][1:2] in ("S", "I", ""):
+    if _state(pid) in ("S", "I", ""):
         return False
     facts = status(pid)
     pending = int(facts.get("ShdPnd", "0"), 16) | int(facts.get("SigPnd", "0"), 16)

@@ -24,6 +24,7 @@ from crosswarp_jobs.farm import Condition, Reading, Report
 _ROUND_SECONDS = 0.5
 _SAMPLE_SECONDS = 3.0
 _SETTLED_SECONDS = 2.0
+_ORPHAN_SECONDS = 10.0
 _DYING_SECONDS = 10.0
 _CHECKS_AT_ONCE = 4
 
@@ -74,7 +75,9 @@ class Monitor:
 
     def __enter__(self) -> Self:
         if self._setup.standing:
+            self._end_orphans()
             self._sample()
+            self._repeat(self._end_orphans, _ORPHAN_SECONDS)
             self._repeat(self._sample, _SAMPLE_SECONDS)
         self._repeat(self._round, _ROUND_SECONDS)
         return self
@@ -158,6 +161,10 @@ class Monitor:
                 each.doubted_at = time.time()
                 if line.meaning == "sick" and (len(concerned) == 1 or blame.names(line, each.card)):
                     self._condemn(each, line.text)
+
+    def _end_orphans(self) -> None:
+        if ended := holders.end_orphans(self._setup.folder):
+            self._say(f"Killed what an ended lease left behind: {', '.join(ended)}.")
 
     def _sample(self) -> None:
         began = time.time()

@@ -33,18 +33,19 @@ _STREAK_FACTOR = 4
 
 
 @contextlib.contextmanager
-def watched(order: Order, host: Host, link: Link) -> Iterator[None]:
+def watched(order: Order, host: Host, link: Link) -> Iterator[dict[str, str]]:
+    """Gives variables for the job, by which its processes are found if they outlive the lease."""
     if order.card is None or order.cores:
-        yield
+        yield {}
         return
     with contextlib.ExitStack() as held:
         with acting_as(None):
-            watch = Watch(order.card.each(), Setup.of_this_node(), host, link)
+            watch = Watch(order.card.each(), setup := Setup.of_this_node(), host, link)
         held.callback(watch.close)
         watch.take_cards(held)
         link.screen = watch.screen
         threading.Thread(target=watch.leave_once_sick, daemon=True).start()
-        yield
+        yield holders.owned(setup.folder) if setup.standing else {}
 
 
 class Watch:

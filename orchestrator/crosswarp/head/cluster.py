@@ -10,7 +10,7 @@ from crosswarp_agent.cluster.guard import ray_folder
 from crosswarp_agent.cluster.node import RayNode
 from crosswarp_agent.lease.actor import LeaseActor
 from crosswarp_jobs.events import Instruction, Order
-from crosswarp_jobs.farm import NODE_LABEL
+from crosswarp_jobs.farm import ACTORS, NODE_LABEL
 
 _POLL_SECONDS = 2.0
 _SILENCE_SECONDS = 120.0
@@ -64,7 +64,7 @@ class Cluster:
 
     def _placed(self, node: str, resources: Mapping[str, float]) -> Any:
         return self._actor_class.options(
-            num_cpus=0, resources=dict(resources), label_selector={NODE_LABEL: node}, max_concurrency=4
+            num_cpus=0, resources={ACTORS: 1, **resources}, label_selector={NODE_LABEL: node}, max_concurrency=4
         )
 
 
