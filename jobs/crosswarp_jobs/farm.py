@@ -49,6 +49,8 @@ class Condition(BaseModel):
     strikes: int = 0
     sick_at: float = 0
     retry_at: float = 0
+    driver_faults: dict[str, int] = {}
+    """How many kernel-log lines were about it, by their meaning."""
     revision: int = 0
     """An agent and its leases both report, and the higher number stands."""
 
@@ -109,6 +111,8 @@ class CardStatus(BaseModel):
     memory_used_bytes: int | None = None
     temperature: float | None = None
     """In degrees Celsius."""
+    driver_faults: dict[str, int] | None = None
+    """None until its agent has reported."""
     kernel_log_problem: str | None = None
 
 

@@ -143,6 +143,7 @@ def test_a_fault_on_a_healthy_card_is_the_tests_and_a_sick_cards_is_not(host):
     assert "Kernel log:\nNVRM: Xid (PCI:" in wild["failure"]["log"] and "): 31, pid=" in wild["failure"]["log"]
     assert "NVRM: Xid (PCI:0000:ff" not in wild["failure"]["log"]
     assert (plain["failure"]["kind"], "NVRM" in plain["failure"]["log"]) == ("mismatch", False)
+    wait_for(lambda: {"program": 1} in [card["driver_faults"] for card in host.cards()], "the fault to be counted")
     host.until("idle", "idle")
 
     for name, reason in (("dying", "wrong result"), ("lost", "")):

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -34,6 +35,10 @@ def cleared(before: Condition, began: float, *, proved: bool) -> Condition:
         return before
     facts = {"health": "healthy", "checked_at": began} if proved else {"health": "unverified", "checked_at": None}
     return before.model_copy(update={"reason": None, **facts})
+
+
+def with_faults(news: Counter[str], before: Condition) -> Condition:
+    return before.model_copy(update={"driver_faults": dict(news + Counter(before.driver_faults))})
 
 
 class CardFiles:

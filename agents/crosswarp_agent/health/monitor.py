@@ -1,9 +1,11 @@
 """An agent's round of its cards: check those that are due, quarantine the sick, and bring back the recovered."""
 
 import contextlib
+import functools
 import logging
 import threading
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,7 +13,7 @@ from typing import Self
 
 from crosswarp_agent.health import blame, holders, sensors
 from crosswarp_agent.health.check import check
-from crosswarp_agent.health.conditions import CardFiles, cleared, sickened
+from crosswarp_agent.health.conditions import CardFiles, cleared, sickened, with_faults
 from crosswarp_agent.health.kernel_log import KernelLog
 from crosswarp_agent.health.outsiders import outsider
 from crosswarp_agent.health.settings import Setup, chosen
@@ -155,12 +157,16 @@ class Monitor:
         each.files.change(lambda before: sickened(before, reason, time.time(), self._settings.backoff))
 
     def _read_log(self) -> None:
+        seen: dict[_Tended, Counter[str]] = defaultdict(Counter)
         for line in self._log.news():
             concerned = [each for each in self._cards.values() if blame.concerns(line, each.card)]
             for each in concerned if line.meaning != "detail" else ():
                 each.doubted_at = time.time()
+                seen[each][line.meaning] += 1
                 if line.meaning == "sick" and (len(concerned) == 1 or blame.names(line, each.card)):
                     self._condemn(each, line.text)
+        for each, news in seen.items():
+            each.files.change(functools.partial(with_faults, news))
 
     def _end_orphans(self) -> None:
         if ended := holders.end_orphans(self._setup.folder):

@@ -63,6 +63,7 @@ def status(
         lane=holders[0].lane if holders else None,
         memory_used_bytes=reading.memory_used_bytes,
         temperature=reading.temperature,
+        driver_faults=None if condition is _UNKNOWN else condition.driver_faults,
         kernel_log_problem=report.kernel_log_problem if report else None,
         **card.model_dump(include={"gpu_type", "vendor", "model", "declared", "driver", "memory_bytes"}),
     )
