@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from crosswarp_jobs.cards import Card, SeenDevice
 from crosswarp_jobs.compiles import Compile
 from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.measurements import Measured, Relayed
 from crosswarp_jobs.repeats import Installed, Reproduced
 from crosswarp_jobs.results import Outcome
 
@@ -30,6 +31,8 @@ class Order(BaseModel):
     builds: list[Build] = []
     user: str | None = None
     """Whose kernels the lease shares with the farm. None in an embedded run."""
+    companions: list["Order"] = []
+    """A benchmark's other variants, which take turns with this lane on its card."""
 
 
 class Observed(BaseModel):
@@ -150,6 +153,8 @@ Event = Annotated[
     | Logged
     | Installed
     | Reproduced
+    | Measured
+    | Relayed
     | Ended,
     Field(discriminator="type"),
 ]

@@ -11,6 +11,7 @@ from crosswarp import metrics
 from crosswarp.head import interruptions
 from crosswarp.head.backlog import Past
 from crosswarp.head.builds import builds_of
+from crosswarp.head.contests import contestants
 from crosswarp.head.dispatch import Dispatch, Replies
 from crosswarp.head.verdicts import diagnose, judge
 from crosswarp.store.database import transaction
@@ -19,9 +20,10 @@ from crosswarp.store.records import Records
 from crosswarp.store.state import State
 from crosswarp.store.timings import last_attempts
 from crosswarp_jobs.cards import Card
-from crosswarp_jobs.events import Build, Collected, Event, Finished, Problem
+from crosswarp_jobs.events import EVENT, Build, Collected, Event, Finished, Problem
 from crosswarp_jobs.farm import Registration
 from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.measurements import Relayed
 from crosswarp_jobs.results import BAD, TIMINGS_MISSING, Verdict, run_verdict
 
 
@@ -62,6 +64,8 @@ class Lease:
     lane: Lane
     agent: Registration
     labels: metrics.Labels
+    companions: dict[int, "Lease"] = field(default_factory=dict)
+    """A benchmark's other variants each have a number on this lease, under which their work is recorded."""
 
 
 class Ledger:
@@ -115,12 +119,16 @@ class Ledger:
     def open_lease(self, lane: Lane, agent: Registration, card_id: str | None, card: Card | None, cores: int) -> Lease:
         labels = lane.labels(bool(card and card.declared))
         with transaction(self.db):
-            number = self.journal.open_lease(lane.id, agent.name, agent.host, card_id, card)
+            lease = Lease(self.journal.open_lease(lane.id, agent.name, agent.host, card_id, card), lane, agent, labels)
+            for other in contestants(lane)[1:]:
+                number = self.journal.open_lease(other.id, agent.name, agent.host, card_id, card)
+                lease.companions[number] = Lease(number, other, agent, other.labels(labels.declared))
             self.journal.add_tallies(metrics.of_lease(labels) if card else [])
-        lane.started_at = lane.started_at or time.time()
-        if card:
-            lane.dispatch.open(number, cores)
-        return Lease(number, lane, agent, labels)
+        for each in (lease, *lease.companions.values()):
+            each.lane.started_at = each.lane.started_at or time.time()
+            if card:
+                each.lane.dispatch.open(each.id, cores)
+        return lease
 
     def commit(self, lease: Lease, events: Sequence[tuple[int, Event]]) -> Replies:
         replies: Replies = []
@@ -131,6 +139,9 @@ class Ledger:
         return replies
 
     def _apply(self, lease: Lease, event: Event) -> Replies:
+        if isinstance(event, Relayed):
+            other, relayed = lease.companions[event.lease], EVENT.validate_json(event.text)
+            return self._apply(other, relayed) if other.lane.dispatch.accepts(other.id, relayed) else []
         if isinstance(event, Finished) and event.excused:
             event = interruptions.settle(event, lease.lane.dispatch)
         diagnosis = diagnose(event, self, lease.lane) if isinstance(event, Finished) and event.outcome in BAD else None
@@ -143,6 +154,8 @@ class Ledger:
         replies: Replies = []
         why = f"Agent {lease.agent.name} was lost" if lost else "The lane was stopped"
         with transaction(self.db):
+            for other in lease.companions.values():
+                self.end_lease(other, lost=lost)
             for position in lease.lane.dispatch.exhausted(lease.id) if lost else ():
                 report = f"{why} while the test ran, as in each earlier attempt. The test may take its host down."
                 replies += self._apply(lease, Finished(position=position, outcome="crashed", seconds=0, report=report))

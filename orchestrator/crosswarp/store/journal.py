@@ -7,11 +7,13 @@ import time
 from collections.abc import Iterable, Sequence
 
 from crosswarp.store.compiles import Compiles
+from crosswarp.store.measurements import Measurements
 from crosswarp.store.repeats import Repeats
 from crosswarp.triage import Diagnosis
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.events import Collected, Compiled, Event, Finished, Logged, Noted, Observed, Problem, Started
 from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.measurements import Measured
 from crosswarp_jobs.repeats import Installed, Reproduced
 from crosswarp_jobs.results import Verdict
 from crosswarp_jobs.submission import Submission
@@ -67,6 +69,8 @@ class Journal:
                 self.collect(lane, event)
             case Compiled():
                 Compiles(self._db).add(lane, lease, event)
+            case Measured():
+                Measurements(self._db).add(lane, lease, event)
             case Observed():
                 sql = "UPDATE leases SET versions = json_patch(versions, ?), device = coalesce(?, device) WHERE id = ?"
                 self._db.execute(
