@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from crosswarp_jobs.cards import SeenDevice
 from crosswarp_jobs.compiles import Compile
+from crosswarp_jobs.measurements import Compared
 from crosswarp_jobs.repeats import Finding, Reproduction
 
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed", "crashed", "timeout", "not_run"]
@@ -215,15 +216,13 @@ class RunSummary(BaseModel):
     concurrency: str | None = None
 
 
-class RunResult(RunSummary):
+class RunResult(Compared, RunSummary):
     tests: list[TestResult]
     faults: list[FaultResult] = []
     vanished: list[Vanished] = []
     reference: str | None = None
     """The GPU type that the job wants compile times compared with."""
     compiles: list[CompileResult] = []
-    measurements: list[dict[str, object]] = []
-    comparisons: list[dict[str, object]] = []
     repro: Reproduction | None = None
 
 

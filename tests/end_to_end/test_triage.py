@@ -82,6 +82,7 @@ def test_skip_lists_in_intels_layout(client, project):
           language: {pytest: test_core.py, cwd: python/unit}
           listed: {pytest: test_core.py, cwd: python/unit}
           strict: {pytest: test_core.py, cwd: python/unit, stale_entries: fail}
+          unlisted: {pytest: test_core.py, cwd: python/unit, skip_list: /no/such/list}
     """
     dot = "python/unit/test_core.py::test_dot"
     lists = {
@@ -92,7 +93,8 @@ def test_skip_lists_in_intels_layout(client, project):
     write(project, {f"scripts/skiplist/a770/{suite}.txt": text for suite, text in lists.items()})
     done = client.run(write(project, {"job.yaml": job, "python/unit/test_core.py": tests}) / "job.yaml").expect(1)
 
-    assert [lane["verdict"] for lane in done.lanes.values()] == ["passed", "passed", "failed"]
+    assert [lane["verdict"] for lane in done.lanes.values()] == ["passed", "passed", "failed", "failed"]
+    assert set(done.outcomes("unlisted/a770").values()) == {"not_run"}
     assert done.outcomes("language/a770") == {"test_dot[int8]": "skipped", "test_dot[fp16]": "passed"}
     assert done.tests("language/a770")["test_dot[int8]"]["reason"].endswith("a770/language.txt:2): issue 7")
     for text in (done.stdout, (done.out / "summary.md").read_text()):

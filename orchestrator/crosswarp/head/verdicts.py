@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from crosswarp.head.comparing import Findings, Subject, chose_tests, compare
+from crosswarp.head.gating import judge_speed
 from crosswarp.triage import Diagnosis, classify
 from crosswarp.triage.grounds import rules_of
 from crosswarp.triage.rules import Rule
@@ -37,6 +38,7 @@ def judge(ledger: "Ledger", lane: "Lane") -> Verdict:
     elif not dispatch.closed and not ledger.records.problems(lane.id):
         _check_that_something_ran(ledger, lane, counts)
     _apply_the_jobs_keys(ledger, lane, found)
+    judge_speed(ledger, lane)
     problems = ledger.records.problems(lane.id)
     if found.unexcused or stopped_short or any(not problem["farm"] for problem in problems):
         return "failed"

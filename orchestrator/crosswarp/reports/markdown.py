@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from crosswarp.reports import digest, triage
+from crosswarp.reports.benchmarks.markdown import comparison_blocks
 from crosswarp.reports.compiles import markdown as compiles
 from crosswarp.reports.compiles.analysis import analyse
 from crosswarp.reports.digest import plural
@@ -33,6 +34,7 @@ def _blocks(result: RunResult) -> Iterator[str]:
     if command := triage.to_reproduce(faults):
         yield code(command, _LONGEST_COMMAND)
     yield " ".join([f"{digest.headline(result)}.", *map(sentence, triage.caveats(result, faults))])
+    yield from comparison_blocks(result)
     rows = [
         [
             code(digest.lane_name(lane)),

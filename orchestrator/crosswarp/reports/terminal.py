@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from crosswarp.reports import digest, triage
+from crosswarp.reports.benchmarks.terminal import print_comparisons, print_headlines
 from crosswarp.reports.compiles.terminal import print_summary
 from crosswarp.reports.digest import one_line, plural, printable
 from crosswarp.reports.grid import Rows, aligned
@@ -59,6 +60,7 @@ def print_result(out: Console, result: RunResult) -> None:
         out.print(Text.assemble("\n", (aside.title, "bold")))
         _print_some(out, [f"{one_line(text, 400)}  ({lane})" for text, lane in aside.items], _ASIDES)
     print_summary(out, result)
+    print_comparisons(out, result)
     out.print()
     rows: Rows = [
         [
@@ -80,6 +82,7 @@ def print_result(out: Console, result: RunResult) -> None:
         out.print(one_line(triage.headline(faults), 400), style="bold")
     for line in triage.caveats(result, faults):
         out.print(one_line(line, 400))
+    print_headlines(out, result)
     if command := triage.to_reproduce(faults):
         out.print(f"Repro:  {printable(command)}")
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import BaseModel
 
+from crosswarp.store.comparisons import with_comparisons
 from crosswarp.store.compiles import Compiles
 from crosswarp.store.database import transaction
 from crosswarp.store.history import History
@@ -102,7 +103,7 @@ class Records:
         for problem in logged[:_MOST_CLASSIFIED]:
             found = classify(problem.log, problem.signal)
             problem.kind, problem.signature = found.kind, found.signature
-        return RunResult(
+        result = RunResult(
             **dict(summary),
             repro=overall(lane.repro for lane in summary.lanes),
             tests=[],
@@ -112,6 +113,7 @@ class Records:
             reference=lanes[0][1].reference,
             compiles=[each for lane, spec in lanes for each in self.compiles.of_lane(lane["id"], spec)],
         )
+        return with_comparisons(self._db, result, lanes)
 
     def _tests(self, run: str, faults: Faults) -> Iterator[TestResult]:
         for lane, spec in self.lanes(run):
