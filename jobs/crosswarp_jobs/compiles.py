@@ -94,7 +94,8 @@ class Needs(BaseModel):
     """The kernels that were not all in the cache."""
 
     def add(self, need: dict[str, Any], *, cached: bool) -> None:
-        kernel = need["call"]["kernel"]
+        if not isinstance(kernel := need["call"]["kernel"], str):
+            raise TypeError("a kernel is named by text")
         self.compiles.append(need)
         if not cached and kernel not in self.missed:
             self.missed.append(kernel)

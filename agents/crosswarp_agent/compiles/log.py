@@ -1,6 +1,7 @@
 """Follows the log that a job's processes write while they compile, and folds it into results and clocks."""
 
 import json
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from crosswarp_jobs.compiles import Compile, Needs
 Recipe = dict[str, Any]
 _Stamp = Annotated[float, Field(ge=0, le=1e12)]
 _IDENTITY = {"kernel", "origin", "signature", "constants", "options", "key", "recipe", "threads_per_warp", "versions"}
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _DIED = "The process that was compiling this kernel died."
 
 
@@ -106,6 +108,11 @@ class _Span:
             walls[self.stage] = walls.get(self.stage, 0) + max(0, now - self.stage_start)
             if cpu is not None:
                 cpus[self.stage] = cpus.get(self.stage, 0) + max(0, cpu - self.stage_cpu)
+
+
+def _can_travel(data: object) -> bool:
+    """A path or a variable need not be valid UTF-8, which an event must be."""
+    return not _SURROGATE.search(json.dumps(data, ensure_ascii=False))
 
 
 def _is_alive(pid: int) -> bool:
@@ -243,9 +250,9 @@ class CompileLog:
             case "recipe":
                 program = self._programs[event.recipe["program"]]
                 self._recipes.setdefault(event.digest, {**event.recipe, "program": program})
-            case "blueprint":
+            case "blueprint" if _can_travel([event.kernel, event.blueprint]):
                 self._needs.programs[event.kernel] = event.blueprint
-            case "needed":
+            case "needed" if _can_travel(event.need):
                 self._needs.add(event.need, cached=event.cached)
             case "missing":
                 self._notices.setdefault(event.reason, False)

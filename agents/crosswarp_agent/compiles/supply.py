@@ -30,7 +30,8 @@ from crosswarp_probe.compiles.tuning import QUICK_VARIABLE
 _POLL_SECONDS = 0.05
 _HISTORY_SECONDS = 20
 _MOST_NOTES = 10
-_CACHE = "TRITON_CACHE_DIR"
+_CACHE, _HOME = "TRITON_CACHE_DIR", "TRITON_HOME"
+_TESTING = ("pytest", "command", "repro")
 
 
 class Supply:
@@ -75,7 +76,7 @@ class Supply:
         order, lane = self._order, self._order.lane
         if not lane.needs_card:
             return
-        if lane.autotune == "quick":
+        if lane.autotune == "quick" and lane.kind in _TESTING:
             self.env[QUICK_VARIABLE] = "1"
         if order.user is not None and lane.cache == "warm":
             self.env[_CACHE] = _own_cache(self.env, self._host, order.user)
@@ -180,4 +181,6 @@ def _own_cache(env: dict[str, str], host: Host, user: str) -> str:
     """A folder for each user, so that what the farm keeps apart is not mixed on the agent. The job's choice stands."""
     if env.get(_CACHE) and env[_CACHE] != host.env.get(_CACHE):
         return env[_CACHE]
+    if env.get(_HOME) and env[_HOME] != host.env.get(_HOME) and not env.get(_CACHE):
+        return os.path.join(env[_HOME], ".triton", "cache")
     return str(Path(env.get(_CACHE) or host.home / "triton").absolute() / user_folder(user))

@@ -53,7 +53,12 @@ def install(compiler: Any) -> None:
     def get_cache_manager(key: str) -> Any:
         return (_thread.open_cache or original)(key)
 
+    vars(get_cache_manager)["crosswarp"] = True
     compiler.get_cache_manager = get_cache_manager
+
+
+def is_installed() -> bool:
+    return "crosswarp" in getattr(sys.modules["triton.compiler.compiler"].get_cache_manager, "__dict__", ())
 
 
 @contextlib.contextmanager
@@ -107,7 +112,7 @@ def folder_holds(folder: str | None, key: str, kernel: str) -> bool:
 
 def is_in(folder: str, key: str) -> bool:
     """Whether the cache in use is this folder."""
-    return os.path.dirname(getattr(_manager(key), "cache_dir", "")) == folder
+    return Path(getattr(_manager(key), "cache_dir", "")).parent == Path(folder)
 
 
 def add(entry: Entry) -> None:

@@ -37,6 +37,11 @@ def is_jit(value: object) -> bool:
     return any(base.__name__ in ("JITFunction", "JITCallable") for base in type(value).__mro__)
 
 
+def closure_of(plain: Any) -> dict[str, Any]:
+    """Triton's own way of finding this takes a millisecond."""
+    return dict(zip(plain.__code__.co_freevars, (cell.cell_contents for cell in plain.__closure__ or ())))
+
+
 def is_importable(module_name: object) -> bool:
     return isinstance(module_name, str) and module_name.partition(".")[0] in _ALWAYS_THERE
 
@@ -136,7 +141,7 @@ class Program:
     def _function(self, name: str, function: Any) -> str:
         if getattr(function, "is_gluon", bool)():
             raise NoRecipeError("it is written in Gluon, for one kind of GPU")
-        scope = function.get_capture_scope() if hasattr(function, "get_capture_scope") else function.__globals__
+        scope = {**function.__globals__, **closure} if (closure := closure_of(function.fn)) else function.__globals__
         names = names_in(function.src)
         edits = []
         for parts, start, ends in names.references:

@@ -51,12 +51,22 @@ class _Supplier(threading.local):
             return
         self.batch = batch = client.Batch()
         try:
-            for rehearse in rehearsals:
-                with contextlib.suppress(_Rehearsed, Exception):
-                    rehearse()
+            for each in rehearsals:
+                _rehearse(each)
         finally:
             self.batch = None
-        batch.close()
+        with contextlib.suppress(OSError):
+            batch.close()
+
+
+def _rehearse(rehearse: Callable[[], object]) -> None:
+    """The autotuner is about to meet any error itself, but some warnings are given only once."""
+    try:
+        rehearse()
+    except Warning:
+        raise
+    except (_Rehearsed, Exception):
+        pass
 
 
 def install(terms_file: str | None, *, quick: bool) -> None:

@@ -10,10 +10,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from crosswarp_probe.compiles import log
-
 QUICK_VARIABLE = "CROSSWARP_AUTOTUNE_QUICK"
-_QUICK_MILLISECONDS = {"warmup": 0.1, "rep": 1}
+_QUICK_MILLISECONDS = {"warmup": 0.1, "rep": 0.3}
 _PRUNED = "_crosswarp_pruned"
 
 Offer = Callable[[Sequence[Callable[[], object]]], None]
@@ -34,9 +32,8 @@ def offer_configurations(autotuner: Any, offer: Offer) -> None:
         __tracebackhide__ = True
         # Only now is it certain that the choice is in no cache.
         configs = vars(self).pop(_PRUNED, None)
-        with log.harmless("offer an autotuner's configurations"):
-            if isinstance(configs, (list, tuple)) and _can_rehearse(self.fn):
-                offer([functools.partial(_rehearse, self, args, meta, each) for each in configs])
+        if isinstance(configs, (list, tuple)) and _can_rehearse(self.fn):
+            offer([functools.partial(_rehearse, self, args, meta, each) for each in configs])
         return bench(self, *args, config=config, **meta)
 
     autotuner.prune_configs, autotuner._bench = prune_configs, _bench
@@ -49,7 +46,7 @@ def _can_rehearse(kernel: Any) -> bool:
         kernel = kernel.fn
     knobs = getattr(sys.modules.get("triton.knobs"), "runtime", None)
     hooked = getattr(knobs, "jit_cache_hook", None) or getattr(runtime.JITFunction, "cache_hook", None)
-    return isinstance(kernel, runtime.JITFunction) and not kernel.pre_run_hooks and not hooked
+    return isinstance(kernel, runtime.JITFunction) and not getattr(kernel, "pre_run_hooks", None) and not hooked
 
 
 def _rehearse(autotuner: Any, args: Any, meta: dict[str, Any], config: Any) -> None:

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import enum
 import inspect
+import math
 import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from crosswarp_probe.compiles.programs import is_importable, is_jit
+from crosswarp_probe.compiles.programs import closure_of, is_importable, is_jit
 from crosswarp_probe.compiles.recipes import digest
 from crosswarp_probe.compiles.references import names_in
 
@@ -46,6 +47,8 @@ class Writer:
 
     def value(self, value: Any) -> Any:
         kind, tl = type(value), self._tl
+        if kind is float and not math.isfinite(value):
+            return {"float": str(value)}
         if value is None or kind in (bool, int, float, str):
             return value
         if kind is tl.constexpr:
@@ -83,7 +86,7 @@ class Writer:
         kind, plain = type(function), function.fn
         if kind.__module__ != "triton.runtime.jit" or kind.__name__ not in _KINDS or getattr(function, "_repr", None):
             raise NoBlueprintError(f"{plain.__name__} is no ordinary jit function")
-        closure = dict(zip(plain.__code__.co_freevars, (cell.cell_contents for cell in plain.__closure__ or ())))
+        closure = closure_of(plain)
         number = self._scope(plain if closure else plain.__globals__, plain.__module__)
         names = names_in(function.src)
         for parts in dict.fromkeys(reference.parts for reference in names.references):

@@ -20,6 +20,7 @@ from crosswarp_probe.compiles.ahead.shelf import Claim, Mark
 from crosswarp_probe.compiles.ahead.terms import Terms, compiler_variables
 
 _MOST_JOBS = 500
+_IDLE_SECONDS = 20
 
 
 class Builder:
@@ -40,11 +41,12 @@ class Builder:
         self.core: socket.socket | None = None
         self._programs: set[str] = set()
         self._jobs = 0
+        self._idle_since = shelf.now()
 
     @property
-    def worn(self) -> bool:
-        """The compiler leaks."""
-        return self._jobs >= _MOST_JOBS
+    def dispensable(self) -> bool:
+        """The compiler holds much memory, and leaks."""
+        return self.job is None and (self._jobs >= _MOST_JOBS or shelf.now() > self._idle_since + _IDLE_SECONDS)
 
     def begin(self, job: Job, program: Data, core: socket.socket) -> None:
         self.job, self.core = job, core
@@ -58,6 +60,7 @@ class Builder:
         if self.core:
             self.core.close()
         self.job = self.core = None
+        self._idle_since = shelf.now()
         try:
             self.pipe.recv()
         except (EOFError, OSError):

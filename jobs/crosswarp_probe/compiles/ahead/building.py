@@ -20,6 +20,7 @@ from crosswarp_probe.compiles.ahead.terms import NOTES, Terms
 from crosswarp_probe.compiles.entries import Entry
 
 _NICENESS = 10
+_SIGNALS = {each.value: each.name for each in signal.Signals}
 _MOST_OUTPUT = 1024 * 1024
 
 
@@ -96,6 +97,6 @@ def build(terms: Terms, claim: Claim, hash: str, compile: Callable[[], object]) 
 def note_death(terms: Terms, name: str, kernel: str, status: int) -> None:
     with contextlib.closing(Claim(str(terms.shelf), name)) as claim:
         stage = claim.read().stage or "frontend"
-    how = f"exited with status {status}" if status >= 0 else f"died on {signal.Signals(-status).name}"
+    how = f"exited with status {status}" if status >= 0 else f"died on {_SIGNALS.get(-status, 'a signal')}"
     how = "hung" if status == -signal.SIGALRM else how
     terms.append(NOTES, f"Compiling {kernel} ahead {how} in stage {stage}. A test that needed it compiled for itself.")

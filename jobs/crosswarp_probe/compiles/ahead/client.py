@@ -13,7 +13,7 @@ import warnings
 from typing import NamedTuple
 
 from crosswarp_probe.compiles import caches, log, recipes
-from crosswarp_probe.compiles.ahead import blueprints, farm, forking, rebuilding, shelf, stock
+from crosswarp_probe.compiles.ahead import blueprints, cores, farm, forking, rebuilding, shelf, stock
 from crosswarp_probe.compiles.ahead.blueprints import Blueprint, Data, NoBlueprintError
 from crosswarp_probe.compiles.ahead.shelf import Claim, Mark
 from crosswarp_probe.compiles.ahead.terms import HASH, KERNELS, Terms, changes, compiler_variables
@@ -70,9 +70,8 @@ def refresh() -> None:
 
 
 def applies(request: Request) -> bool:
-    return bool(terms and hasattr(request.source, "fn") and not request.asked.get("ir_override")) and (
-        not stock.is_watched()
-    )
+    from_source = hasattr(request.source, "fn") and not request.asked.get("ir_override")
+    return from_source and caches.is_installed() and not stock.is_watched()
 
 
 def _examine(terms: Terms, request: Request) -> _Known:
@@ -146,7 +145,7 @@ class Delivery:
 
     def __init__(self, request: Request, describe: Describe) -> None:
         self._request, self._describe = request, describe
-        self._claim: Claim | None = None
+        self._held = contextlib.ExitStack()
         self._shares = False
         self.facts: Data = {}
         """What to log in place of a cache hit."""
@@ -173,11 +172,15 @@ class Delivery:
             self.facts = (
                 {"from_farm": True} if entry.record.get("from_farm") else {**built, "ahead": True, "cache_hit": False}
             )
-        elif known.blueprint:
+            return
+        if known.blueprint:
             _offer(terms, known, launcher_only=True)
+        # A test never waits for a core, but builders leave it the one that it takes.
+        if terms.shelf and (core := cores.take(terms.cores)):
+            self._held.enter_context(core)
 
     def _from_shelf(self, terms: Terms, name: str) -> Entry | None:
-        self._claim = claim = Claim(str(terms.shelf), name)
+        claim = self._held.enter_context(contextlib.closing(Claim(str(terms.shelf), name)))
         if not claim.acquire() and not self._wait(terms, claim):
             terms.tell("abandoned", name=name)
             return None
@@ -205,8 +208,7 @@ class Delivery:
 
     def close(self, *, compiled: bool) -> None:
         """Another worker that waits for the claim will find the kernel in the cache."""
-        if self._claim:
-            self._claim.close()
+        self._held.close()
         if terms and compiled and self._shares:
             farm.publish(terms, caches.entry_of(self._known.hash, self._request.source.name))
 

@@ -48,6 +48,8 @@ def _manage(terms: Terms, waiting: deque[Job]) -> None:
     # Collecting the worker's garbage would call into its GPU driver, and close descriptors that are reused here.
     gc.disable()
     building.become_builder()
+    for number in range(3):
+        os.dup2(os.open(os.devnull, os.O_RDWR), number)
     os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     running: dict[int, tuple[Job, socket.socket]] = {}
     while waiting or running:

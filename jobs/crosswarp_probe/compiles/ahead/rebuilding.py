@@ -44,6 +44,8 @@ class Rebuilt:
             return written
         ((kind, data),) = written.items()
         tl = sys.modules["triton.language"]
+        if kind == "float":
+            return float(data)
         if kind == "constexpr":
             return tl.constexpr(self.value(data))
         if kind == "dtype":

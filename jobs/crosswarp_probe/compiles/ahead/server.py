@@ -20,6 +20,7 @@ from crosswarp_probe.compiles.recipes import digest
 
 _POLL_SECONDS = 0.005
 _MOST_ON_THE_SHELF = 2000
+_SWEEP_SECONDS = 0.5
 _IMPORTED_LATE = ("compiler.code_generator", "language.extra.libdevice", "language.extra.cuda", "language.extra.hip")
 
 
@@ -62,7 +63,7 @@ class _Server:
         self._builders: list[Builder] = []
         self._guessed: dict[str, str] = {}
         self._need: socket.socket | None = None
-        self._rested_at = 0.0
+        self._swept_at = 0.0
 
     def run(self) -> None:
         with open(self._terms.path(SPOOL), "rb") as spool:
@@ -76,6 +77,8 @@ class _Server:
                 ready = wait([builder.pipe for builder in self._builders], _POLL_SECONDS)
                 for builder in [each for each in self._builders if each.pipe in ready]:
                     self._collect(builder)
+                for builder in [each for each in self._builders if each.dispensable]:
+                    self._end(builder)
 
     def _hear(self, message: Data) -> None:
         kind, agenda = message["kind"], self._agenda
@@ -110,7 +113,7 @@ class _Server:
                 continue
             if not self._agenda.urgent:
                 self._end_need()
-                if cores.needed_elsewhere() or (self._agenda.is_distant(job) and not self._has_room()):
+                if cores.needed_elsewhere() or not self._has_room(job):
                     return
             if not (core := cores.take(self._terms.cores)):
                 if self._agenda.urgent:
@@ -127,17 +130,17 @@ class _Server:
             self._need.close()
         self._need = None
 
-    def _has_room(self) -> bool:
+    def _has_room(self, job: Job) -> bool:
         """Guesses may run only so far ahead. Those whose test has gone by make way."""
-        if len(self._guessed) >= _MOST_ON_THE_SHELF and shelf.now() > self._rested_at:
-            self._rested_at = shelf.now() + 1
-            ready = set(shelf.ready(self._shelf))
+        most = _MOST_ON_THE_SHELF // 2 if self._agenda.is_distant(job) else _MOST_ON_THE_SHELF
+        if len(self._guessed) >= most and shelf.now() > self._swept_at + _SWEEP_SECONDS:
+            self._swept_at = shelf.now()
+            present = {*shelf.ready(self._shelf), *(each.job.name for each in self._builders if each.job)}
             for name, test in list(self._guessed.items()):
-                if name not in ready or not self._agenda.is_coming(test):
+                if name not in present or not self._agenda.is_coming(test):
                     del self._guessed[name]
                     shelf.discard(self._shelf, name)
-            self._rested_at *= len(self._guessed) > _MOST_ON_THE_SHELF * 0.9
-        return len(self._guessed) < _MOST_ON_THE_SHELF
+        return len(self._guessed) < most
 
     def _idle_builder(self, core: socket.socket) -> Builder:
         builder = next((each for each in self._builders if each.job is None), None)
@@ -148,13 +151,15 @@ class _Server:
 
     def _collect(self, builder: Builder) -> None:
         job = builder.job
-        alive = builder.finish()
-        if not alive or builder.worn:
-            self._builders.remove(builder)
-            status = builder.end()
-            if job and not alive and not job.launcher:
+        if not builder.finish():
+            status = self._end(builder)
+            if job and not job.launcher:
                 kernel = self._programs.by_digest[job.program]["functions"][0]["name"]
                 building.note_death(self._terms, job.name, kernel, status)
+
+    def _end(self, builder: Builder) -> int:
+        self._builders.remove(builder)
+        return builder.end()
 
 
 def main(path: str) -> int:

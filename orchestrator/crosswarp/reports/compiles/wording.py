@@ -154,7 +154,23 @@ def remarks(analysis: Analysis) -> list[str]:
     lanes = [lane for lane in analysis.result.lanes if lane.compiler_startup_seconds]
     if spent := ", ".join(f"{digest.lane_name(lane)} {duration(lane.compiler_startup_seconds)}" for lane in lanes):
         found.append(f"Compiler start-up, in no kernel's time: {spent}.")
-    return found
+    return found + _ways(analysis)
+
+
+def _ways(analysis: Analysis) -> list[str]:
+    """How the kernels came about, since that bears on every time shown."""
+    by_way = defaultdict(list)
+    for lane in analysis.result.lanes:
+        compiles = [each for each in analysis.result.compiles if each.lane == lane.id]
+        if lane.kind in ("pytest", "command") and any(each.origin != "reported" for each in compiles):
+            ahead, shared = sum(each.ahead for each in compiles), sum(each.from_farm for each in compiles)
+            parts = [
+                f"{ahead:,} compiled ahead, side by side" if lane.compile_ahead else "compile_ahead is off",
+                f"{shared:,} from the farm's cache" * bool(shared),
+                "autotuning was quick" * (lane.autotune == "quick"),
+            ]
+            by_way["; ".join(filter(None, parts))].append(digest.lane_name(lane))
+    return [f"{', '.join(names)}: {way}." for way, names in by_way.items()]
 
 
 def compilers(analysis: Analysis) -> list[str]:

@@ -1,0 +1,165 @@
+"""What is compiled ahead and in which order, and what the farm's cache keeps."""
+
+import hashlib
+import json
+import os
+import zlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crosswarp.head.kernel_cache import KernelCache, size_limit
+from crosswarp.store.needs import likely_tests
+from crosswarp_agent.compiles.capacity import CORES_VARIABLE, compile_cores
+from crosswarp_agent.workspace.steps import PreparationError
+from crosswarp_jobs.compiles import Needs
+from crosswarp_jobs.errors import InputError, NotFoundError
+from crosswarp_probe.compiles import entries
+from crosswarp_probe.compiles.ahead import cores, shelf, sources
+from crosswarp_probe.compiles.ahead.agenda import Agenda, Job
+from crosswarp_probe.compiles.ahead.shelf import Mark
+
+
+def need(kernel, size=1, launcher=None):
+    return {"call": {"kernel": kernel, "size": size, "signature": "x"}, "launcher": launcher}
+
+
+def drain(agenda):
+    found = []
+    while job := agenda.peek():
+        found.append(job.launcher or job.call["kernel"])
+        agenda.pop()
+    return found
+
+
+def test_offers_come_first_then_assigned_tests_then_the_plan():
+    history = {name: [need(name), need("shared", launcher="Launcher")] for name in "abcde"}
+    programs = {**dict.fromkeys([*"abcd", "shared"], "old"), "e": None}
+    agenda = Agenda(history.get, programs.get)
+    agenda.plan("abcde")
+    assert agenda.peek().test == "a" and agenda.is_distant(agenda.peek())
+    agenda.finish("a")
+    agenda.assign("d")
+    agenda.offer(Job("name", "old", {"kernel": "offered"}))
+    assert drain(agenda) == ["offered", "d", "Launcher", "shared", "b", "c"]
+
+    programs.update(a="new", c="new", e="new")
+    agenda.programs_changed()
+    assert drain(agenda) == ["c", "e"]
+
+
+@pytest.mark.parametrize(
+    ("mark", "hash", "due"),
+    [
+        (Mark(), None, True),
+        (Mark(shelf.BUILDING, 1, "h"), None, False),
+        (Mark(shelf.BUILDING, 1, "h"), "h", False),
+        (Mark(shelf.BUILT, 1, "stale"), "h", True),
+        (Mark(shelf.TAKEN, 1), "h", True),
+        (Mark(shelf.TAKEN, 9), "h", False),
+    ],
+)
+def test_a_compile_is_made_once_unless_asked_for_anew(mark, hash, due):
+    assert shelf.is_due(mark, 5, hash) == due
+
+
+@pytest.mark.parametrize(
+    ("same", "args", "expected"),
+    [
+        ([], ["-q"], ["", "t/b.py::x", "t/a.py::x[1]", "t/a.py::xy"]),
+        ([], ["./t/a.py"], ["", "t/a.py::x[1]", "t/a.py::xy"]),
+        ([], ["t/a.py::x"], ["", "t/a.py::x[1]"]),
+        (["t/a.py::xy"], ["t/", "-k", "xy"], ["", "t/a.py::xy", "t/b.py::x", "t/a.py::x[1]"]),
+    ],
+)
+def test_tests_are_guessed_from_the_arguments(same, args, expected):
+    assert likely_tests(["t/b.py::x", "", "t/a.py::x[1]", "t/a.py::xy"], same, args) == expected
+
+
+def test_a_warm_run_does_not_forget_an_autotuners_losers():
+    needs = Needs()
+    needs.add(need("warm", 2), cached=True)
+    needs.add(need("changed", 2), cached=False)
+    earlier = [need("warm", 1), need("warm", 2), need("changed", 1), need("gone")]
+    assert needs.after(earlier) == [need("warm", 1), need("warm", 2), need("changed", 2)]
+
+
+def test_a_program_follows_its_file(tmp_path):
+    (tmp_path / "k.py").write_text(
+        "LIMIT = tl.constexpr(-2)\n"
+        "@triton.jit\ndef helper(x, y=3):\n    return x\n"
+        "if FAST:\n    @triton.jit\n    def kernel(x):\n        fast(x)\n"
+        "else:\n    @triton.jit\n    def kernel(x):\n        helper(x + LIMIT)"
+    )
+    kernel = {"name": "kernel", "module": "k", "file": "k.py", "line": 11, "src": "def kernel(x): pass", "scope": 0}
+    gone = {**kernel, "file": "gone.py"}
+    program = sources.refreshed({"functions": [kernel, gone], "scopes": [{"values": {}}]}, str(tmp_path))
+    changed, kept, helper = program["functions"]
+    assert (changed["line"], changed["src"], kept) == (10, "def kernel(x):\n    helper(x + LIMIT)\n", gone)
+    assert (helper["line"], helper["defaults"]) == (2, {"tuple": [3]})
+    assert program["scopes"][0]["values"] == {"helper": {"function": 2}, "LIMIT": {"constexpr": -2}}
+
+
+def test_a_core_has_one_holder_on_a_host(tmp_path):
+    budget = [os.getpid() * 10_000 + number for number in range(2)]
+    with cores.take(budget), cores.take(budget) as second:
+        assert cores.take(budget) is None
+        second.close()
+        with cores.take(budget):
+            assert cores.take(budget) is None
+    (tmp_path / "cpu.max").write_text("50000 100000")
+    assert len(compile_cores({}, tmp_path)) == 1
+    assert len(set(compile_cores({CORES_VARIABLE: "300"}))) == 300
+    with pytest.raises(PreparationError, match="number of cores"):
+        compile_cores({CORES_VARIABLE: "many"})
+
+
+def kernel(number, name="k.cubin"):
+    hash = hashlib.sha256(str(number).encode()).hexdigest()
+    files = {"k.json": json.dumps({"hash": hash}).encode(), name: bytes(1000)}
+    return hash, entries.pack(entries.Entry(hash, files, {}))
+
+
+@given(st.data())
+def test_any_damage_to_an_entry_is_seen(data):
+    hash, packed = kernel(1)
+    assert entries.unpack(packed, hash).files["k.cubin"] == bytes(1000)
+    at = data.draw(st.integers(0, len(packed) - 1))
+    damaged = packed[:at] + data.draw(st.sampled_from([b"", bytes([packed[at] ^ 1]) + packed[at + 1 :]]))
+    with pytest.raises(entries.BadEntryError):
+        entries.unpack(damaged, hash)
+
+
+def test_the_farms_cache_is_checked_bounded_and_kept_apart(tmp_path):
+    cache = KernelCache(tmp_path / "kernels", 4500)
+
+    def put(hash, packed):
+        (received := tmp_path / "received").write_bytes(zlib.compress(packed, 0))
+        cache.put("ada", "", hash, received)
+
+    def has(number, user="ada", toolchain=""):
+        try:
+            return zlib.decompress(cache.get(user, toolchain, kernel(number)[0])) == kernel(number)[1]
+        except NotFoundError:
+            return False
+
+    names = ("__triton_launcher.so", "../k.cubin", "k.autotune.json")
+    for refused in [*(kernel(1, name) for name in names), (kernel(2)[0], kernel(1)[1]), ("../x", kernel(1)[1])]:
+        with pytest.raises(InputError):
+            put(*refused)
+    assert list(tmp_path.iterdir()) == []
+
+    for number in range(3):
+        put(*kernel(number))
+    for path in tmp_path.glob("kernels/*/*"):
+        os.utime(path, (1, 1))
+    assert (has(0), has(2), has(0, "bob"), has(0, toolchain="newer")) == (True, True, False, False)
+    put(*kernel(3))
+    assert [has(number) for number in range(4)] == [True, False, True, True]
+
+    for path in tmp_path.glob("kernels/*/*"):
+        path.write_bytes(path.read_bytes()[:-50])
+    assert not any(map(has, range(4))) and not list(tmp_path.glob("kernels/*/*"))
+    with pytest.raises(InputError, match="is not a size"):
+        size_limit({"CROSSWARP_KERNEL_CACHE_SIZE": "big"})
