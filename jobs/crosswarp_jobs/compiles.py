@@ -62,6 +62,8 @@ class Compile(BaseModel):
     threads_per_warp: Count | None = None
     binary_bytes: Count | None = None
     """The native binary's size. None where only SPIR-V was seen."""
+    code_digest: str | None = None
+    """Of the binary's instructions alone: a kernel's name and its source's path make no difference."""
     shared_bytes: Count | None = None
     registers: Count | None = None
     spill_bytes: Count | None = None

@@ -93,7 +93,7 @@ class Supply:
             cache=self.env.get(_CACHE),
             cores=compile_cores(self._host.env),
             limit=lane.timeout.compile,
-            reads_farm=shares and lane.cache == "warm",
+            reads_farm=shares and lane.cache == "warm" and not lane.compared,
             writes_farm=shares,
             ocloc_device=TARGETS[lane.gpu_type].ocloc_device if intel else "",
         )

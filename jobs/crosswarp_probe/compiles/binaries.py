@@ -6,6 +6,8 @@ import re
 import struct
 from typing import Any
 
+from crosswarp_probe.compiles.fingerprints import code_digest
+
 _ELF = b"\x7fELF"
 _MATRIX_INSTRUCTIONS = {
     "cuda": ("ptx", r"mma\.sync|mma\.sp|wgmma\.mma_async|tcgen05\.mma"),
@@ -33,6 +35,7 @@ def kernel_facts(kernel: Any) -> dict[str, Any]:
     backend = kernel.metadata.target.backend
     width = threads_per_warp(kernel.metadata)
     facts: dict[str, Any] = {"threads_per_warp": width, "shared_bytes": kernel.metadata.shared}
+    facts["code_digest"] = code_digest(kernel.kernel)
     form, pattern = _MATRIX_INSTRUCTIONS.get(backend, ("", ""))
     if form in kernel.asm:
         facts["matrix_instructions"] = re.search(pattern, kernel.asm[form]) is not None
@@ -66,6 +69,7 @@ def zebin_facts(binary: bytes) -> dict[str, Any]:
     info = info.split("Intel_Symbol_Table_Void_Program")[0]
     facts = {
         "binary_bytes": len(binary),
+        "code_digest": code_digest(binary),
         "registers": _largest("grf_count", info),
         "threads_per_warp": _largest("simd_size", info),
         "spill_bytes": (_largest("spill_size", info) or 0) if info else None,
