@@ -20,7 +20,7 @@ class Effort(BaseModel):
 
 
 class Repeat(BaseModel):
-    kind: Literal["pytest", "command", "compile"]
+    kind: Literal["pytest", "command", "compile", "bench"]
     """Of the lane that is repeated."""
     run: str | None = None
     """None for a failure that was reported from outside."""

@@ -129,6 +129,15 @@ def bisect(
         typer.Option("--parallel", metavar="N", min=1, max=64, help="Candidates at a time. [default: one per card]"),
     ] = None,
     any_failure: Annotated[bool, typer.Option("--any-failure", help="Count any failure of the test as bad.")] = False,
+    slower_than: Annotated[
+        str | None,
+        typer.Option(
+            "--slower-than",
+            metavar="LIMIT",
+            help="Bad is this much slower than the good end (10%), or slower than a value (2.5ms). "
+            "TEST names a benchmark.",
+        ),
+    ] = None,
     git: GitOption = None,
     ref: Annotated[str | None, typer.Option("--ref", metavar="REF", help="With --versions: the commit to run.")] = None,
     assignments: SetOption = None,
@@ -145,7 +154,6 @@ def bisect(
     """
     from crosswarp.client.bisecting import Question, bisect_to_the_end
     from crosswarp.client.outside import compose_outside
-    from crosswarp.client.session import Outside
     from crosswarp.repro.candidates import of_versions
     from crosswarp_jobs.repeat_requests import Choice
 
@@ -159,21 +167,29 @@ def bisect(
         raise InputError("Say what to search: --good REF for commits, or --versions 'triton==3.3 ... 3.6'.")
     if any(end and not re.fullmatch(r"[^-\s][^\x00-\x1f]*", end) for end in (good, bad)):
         raise InputError("--good and --bad each take a branch, a tag or a commit.")
-    failure: Choice | Outside
+    what = None
     if is_run:
         given = {"--git": git, "--ref": ref, "--set": assignments, "--suite": suite, "-- ARGS": words}
         _refuse("a run, which is repeated as it was", given)
-        if not test:
-            raise InputError(f"Name the test of run {origin} whose failure is meant.")
-        failure = Choice(test=test, lane=lane, gpus=gpu or [])
     else:
-        _refuse("a job or a command. Choose tests after --", {"TEST": test, "--lane": lane})
+        if slower_than is None:
+            _refuse("a job or a command. Choose tests after --", {"TEST": test, "--lane": lane})
         narrowing = {"gpus": gpu or [], "suites": suite or [], "set": assignments or [], "ref": ref or bad}
-        job = Path(origin) if origin else None
-        failure = compose_outside(job, words, git, other_commits=not versions, **narrowing)
-    question = Question(failure, good, bad, versions or [], repeat, parallel, any_failure)
-    where = _where(Place(context, head, token, home), declare)
-    result = bisect_to_the_end(where, origin if is_run else None, question, out, sys.stderr if as_json else sys.stdout)
+        what = compose_outside(Path(origin) if origin else None, words, git, other_commits=not versions, **narrowing)
+    where, run = _where(Place(context, head, token, home), declare), origin if is_run else None
+    stream = sys.stderr if as_json else sys.stdout
+    if slower_than is not None:
+        from crosswarp.client.slowdowns import Slowdown, bisect_slowdown
+
+        _refuse("--slower-than", {"--repeat": repeat, "--any-failure": any_failure})
+        slowdown = Slowdown(slower_than, test, what, lane, gpu or [], good, bad, versions or [], parallel)
+        result = bisect_slowdown(where, run, slowdown, out, stream)
+    elif what or test:
+        failure = what or Choice(test=str(test), lane=lane, gpus=gpu or [])
+        question = Question(failure, good, bad, versions or [], repeat, parallel, any_failure)
+        result = bisect_to_the_end(where, run, question, out, stream)
+    else:
+        raise InputError(f"Name the test of run {origin} whose failure is meant.")
     if as_json:
         print_json(result)
     raise typer.Exit(0 if result.first_bad else 1)

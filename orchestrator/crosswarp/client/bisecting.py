@@ -45,19 +45,19 @@ def bisect_to_the_end(where: Where, run: str | None, question: Question, out: Pa
     console = terminal.console()
     console.file = stream
     if out:
-        _write(out, None)
+        write_result(out, None)
     with opened(where, run) as session:
         for remark in session.remarks:
             console.print(one_line(remark, 600))
-        result = _Bisector(session, question, _Quiet(console)).run()
+        result = _Bisector(session, question, Quiet(console)).run()
     for line in lines(result):
         console.print(one_line(line, 600), style="bold")
     if out:
-        _write(out, result)
+        write_result(out, result)
     return result
 
 
-def _write(out: Path, result: Bisected | None) -> None:
+def write_result(out: Path, result: Bisected | None) -> None:
     """With no result yet: fail now rather than after the search, and leave no earlier one."""
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -68,7 +68,7 @@ def _write(out: Path, result: Bisected | None) -> None:
         raise InputError(f"--out {out}: cannot write there: {error.strerror}.") from None
 
 
-class _Quiet(Progress):
+class Quiet(Progress):
     """Says only why a run has long been waiting."""
 
     _last = ""

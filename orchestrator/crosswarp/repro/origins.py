@@ -67,6 +67,8 @@ class EarlierRun:
             raise NotFoundError(f"Lane {lane} of run {self.number} has no test {name}.")
         if origins[0].repeat.kind == "compile":
             raise InputError(f"{name} is a compile. Find its number with `crosswarp compiles`, and use `extract`.")
+        if origins[0].repeat.kind == "bench":
+            raise InputError(f"{name} is a benchmark. Measure it again with `crosswarp rerun {self.number}`.")
         return sorted(origins, key=lambda origin: not origin.failed)
 
     def _origin(self, lane: int, name: str) -> Origin | None:
