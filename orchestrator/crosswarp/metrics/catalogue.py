@@ -1,0 +1,67 @@
+"""Every metric's name, less `crosswarp_`, with its type and help. Released names and labels never change."""
+
+from math import inf
+
+COUNTERS = {
+    "tests": "Tests, by outcome.",
+    "failures": "Tests that failed, erred, crashed or timed out, by kind.",
+    "crashes": "Worker deaths, in a test or outside one, by signal. none is an exit without a signal.",
+    "new_crashes": "Tests that crashed with the status new, counted as their lane ends.",
+    "compiles": "Kernel compiles, by outcome and by whether the cache had them.",
+    "compile_seconds": "Wall time in the compiler, by stage. Cache hits are left out.",
+    "lanes": "Finished lanes, by verdict.",
+    "runs": "Finished runs, by verdict.",
+    "card_busy_seconds": "Time for which at least one lease held the card.",
+    "card_driver_faults": "Fault lines about the card in its host's kernel log, by meaning.",
+}
+HISTOGRAMS = {
+    "test_duration_seconds": "How long tests took, set-up and teardown included.",
+    "queue_wait_seconds": "How long lanes waited for a card.",
+}
+BUCKETS = {
+    "test_duration_seconds": (0.01, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0, 1800.0, inf),
+    "queue_wait_seconds": (1.0, 10.0, 60.0, 300.0, 900.0, 1800.0, 3600.0, 14400.0, inf),
+}
+GAUGES = {
+    "latest_finished_timestamp_seconds": "When the job's latest run ended.",
+    "latest_lanes": "The latest run's lanes, by verdict. allowed is a failure under allow_failure.",
+    "latest_tests": "The latest run's tests, by outcome.",
+    "latest_statuses": "The latest run's tests that are new, known, flaky or fixed.",
+    "latest_failures": "The latest run's failures, by kind.",
+    "latest_crashes": "The latest run's crashed tests, and its deaths outside any test, by signal.",
+    "latest_test_seconds": "The time of all the latest run's attempts.",
+    "latest_compiles": "The latest run's compiles, by whether the cache had them.",
+    "latest_compile_seconds": "The latest run's time in the compiler, by stage.",
+    "latest_kernel_compile_seconds": "The latest run's time in the compiler, for its costliest kernels.",
+    "latest_compile_ratio": "Compile time over the reference type's, on the whole compiles that both have.",
+    "latest_kernel_compile_ratio": "The same ratio for each of the costliest kernels.",
+    "latest_recompile_seconds": "The latest run's time on the whole compiles that earlier runs timed too.",
+    "usual_recompile_seconds": "The median time of those same compiles in the earlier runs.",
+    "benchmark_value": "A benchmark's median in the latest run. Times are in seconds.",
+    "benchmark_ratio": "A variant's cost over the baseline's in the latest run. Above 1 is worse.",
+    "benchmark_ratio_low": "The lower end of that ratio's interval.",
+    "benchmark_ratio_high": "The upper end of that ratio's interval.",
+    "benchmark_mean_ratio": "The geometric mean of all of a variant's benchmark ratios.",
+    "benchmark_comparisons": "All of a variant's benchmarks, by verdict.",
+    "toolchain_info": "1 for each version that the latest run's lanes ran with.",
+    "nightly_verdict": "1 for the verdict of the schedule's last finished run.",
+    "nightly_tests": "That run's tests, by outcome.",
+    "nightly_new_failures": "That run's failures with the status new.",
+    "nightly_age_seconds": "The time since that run ended.",
+    "nightly_overdue_seconds": "The time since a firing was due that no passed or failed run has followed, or 0.",
+    "nightly_running": "1 while a run of the schedule has not ended.",
+    "lanes_waiting": "Lanes with no lease.",
+    "queue_longest_wait_seconds": "The longest wait among those lanes, as timeout.queue counts it.",
+    "cards": "Cards, by state.",
+    "card_info": "1 for each card, with its agent, model and driver.",
+    "card_state": "1 for the state that the card is in.",
+    "card_quarantined": "1 for a card that is out of service as sick.",
+    "card_memory_bytes": "The card's memory.",
+    "card_memory_used_bytes": "Device memory in use, by anyone.",
+    "card_temperature_celsius": "A card's temperature.",
+    "agent_up": "1 for an agent that is connected, and 0 for one that has been.",
+    "agent_drained": "1 for an agent whose cards are all drained.",
+    "agent_kernel_log_readable": "1 for an agent that reads its kernel log. Others see no driver faults.",
+    "agent_info": "1 for each agent, with its host and versions.",
+    "head_info": "1, with the head's version and the address of its pages.",
+}
