@@ -60,7 +60,7 @@ class Coordinator:
                 self._give_up(lane, message)
             if admitted.concurrency and not all(lane.dispatch.closed for lane in lanes):
                 self._supersede(admitted.concurrency, number, admitted.submission.user)
-        log.info("Run %d: %s, %d lanes.", number, admitted.name, len(admitted.lanes))
+        log.info("Run %d: %s, %d lane%s.", number, admitted.name, len(lanes), "s" * (len(lanes) != 1))
         self.wake()
         return number
 
@@ -77,7 +77,11 @@ class Coordinator:
         self._tasks.create_task(work)
 
     def open_lease(self, lease: int) -> Lease | None:
-        return self.held[lease].lease if lease in self.held else None
+        if lease in self.held:
+            return self.held[lease].lease
+        return next(
+            (each.lease.companions[lease] for each in self.held.values() if lease in each.lease.companions), None
+        )
 
     def cards(self) -> list[CardStatus]:
         holders: dict[str, list[Holder]] = defaultdict(list)
@@ -146,7 +150,9 @@ class Coordinator:
     def _review(self, lane: Lane, waits: Waits) -> None:
         now, timeout, mine = time.time(), lane.spec.timeout, self.leases.of(lane)
         overran = lane.started_at is not None and now - lane.started_at - self._queue.seconds_aside(lane) > timeout.run
-        if mine or self._waits_only_for_its_own_run(lane):
+        # A lane that gave way is owed the rest of its run, and the wait for that has an end of its own.
+        owed = not mine and self._queue.gave_way(lane) and waits.only_queues(self._queue.demand(lane))
+        if mine or owed or self._waits_only_for_its_own_run(lane):
             lane.waiting_since = now
         if lane.run.cancelled:
             lane.dispatch.closed = True
@@ -190,10 +196,10 @@ class Coordinator:
                 state = "preparing"
             elif awaits_baseline(lane):
                 state = "waiting: its baseline has yet to end"
-            elif self.cluster is None or self.roster.anyone_joining:
+            elif self.cluster is None or waits.awaits_an_agent(demand := self._queue.demand(lane)):
                 state = "queued"
             else:
-                state = f"waiting: {waits.why(self._queue.demand(lane))}"
+                state = f"waiting: {waits.why(demand)}"
             changed += [(lane, state)] if state != lane.state else []
         with transaction(self.ledger.db) if changed else contextlib.nullcontext():
             for lane, state in changed:

@@ -58,8 +58,13 @@ class Leases:
         order = Order(
             lease=lease.id, run_key=lane.run.key, lane=lane.spec, card=card, cores=cores, builds=builds, user=user
         )
+        order.companions = [
+            order.model_copy(update={"lease": number, "lane": each.lane.spec})
+            for number, each in lease.companions.items()
+        ]
         self.held[lease.id] = held = Held(lease, grant, cluster.start(order, agent.node, resources))
-        self._of_lane.setdefault(lane, []).append(held)
+        for each in (lease, *lease.companions.values()):
+            self._of_lane.setdefault(each.lane, []).append(held)
         for observer in self._observers:
             observer.lease_began(held)
         return held
@@ -107,9 +112,10 @@ class Leases:
         lease, lost = held.lease, not ended and held.aborted_at is None
         held.remote.kill()
         del self.held[lease.id]
-        self._of_lane[lease.lane].remove(held)
-        if not self._of_lane[lease.lane]:
-            del self._of_lane[lease.lane]
+        for each in (lease, *lease.companions.values()):
+            self._of_lane[each.lane].remove(held)
+            if not self._of_lane[each.lane]:
+                del self._of_lane[each.lane]
         self._reply(self._ledger.end_lease(lease, lost=lost))
         if not held.cards and held.aborted_at is None:
             self._after_preparing(held, problems, ended)

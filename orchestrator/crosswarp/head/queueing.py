@@ -79,6 +79,9 @@ class Queue(Observer):
             deserves=max(1, int(work / _WORTHWHILE_SECONDS)),
         )
 
+    def gave_way(self, lane: Lane) -> bool:
+        return self._past[lane].recalled
+
     def seconds_aside(self, lane: Lane) -> float:
         """How long it has had no card because it gave its own to others."""
         return self._past[lane].aside

@@ -40,14 +40,31 @@ class Waits:
             return self._objection
         if demand.lane in self._decision.promised:
             return "it is next, as soon as a running test ends"
-        key = (demand.gpu_type, demand.count, bool(demand.folder), *demand.requires.items())
-        reason, queues = self._known[key] = self._known.get(key) or self._explain(demand)
+        reason, queues = self._reason(demand)
         if queues and (ahead := self._decision.ahead.get(demand.lane)):
             return f"{reason}; {ahead} {'lane is' if ahead == 1 else 'lanes are'} ahead"
         return reason
 
+    def only_queues(self, demand: Demand) -> bool:
+        """Cards that it could use are in service, and others come first."""
+        return self._reason(demand)[1]
+
+    def awaits_an_agent(self, demand: Demand) -> bool:
+        """One that is joining now."""
+        return bool(_usable(demand, self._joining)) and not self.only_queues(demand)
+
+    @functools.cached_property
+    def _joining(self) -> Sequence[Offer]:
+        agents = {key for key, agent in self._roster.agents.items() if self._roster.node_state(agent.node) == "joining"}
+        return [offer for offer in self._everything if offer.agent in agents] if agents else []
+
+    def _reason(self, demand: Demand) -> tuple[str, bool]:
+        key = (demand.gpu_type, demand.count, bool(demand.folder), *demand.requires.items())
+        if key not in self._known:
+            self._known[key] = self._explain(demand)
+        return self._known[key]
+
     def _explain(self, demand: Demand) -> tuple[str, bool]:
-        """The reason, and whether it is only that others come first."""
         what = "core" if demand.gpu_type == CORES else f"{demand.gpu_type} card"
         if cards := _usable(demand, self._by_type[demand.gpu_type]):
             holders = [held for held in self._held if not cards.isdisjoint(held.cards)]
