@@ -1,10 +1,8 @@
 """The head's HTTP application."""
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from crosswarp import metrics
 from crosswarp.head.access import Access
 from crosswarp.head.coordinator import Coordinator
 from crosswarp.head.files import Files
@@ -16,6 +14,7 @@ from crosswarp.head.routes import (
     cards,
     comparisons,
     kernels,
+    metrics,
     outputs,
     repro,
     runs,
@@ -35,6 +34,7 @@ def create_app(coordinator: Coordinator, intake: Intake, access: Access, ray_tok
         coordinator.observers.append(Warming(coordinator))
     for subject in (runs, comparisons, repro, schedules, cards, agents, tokens, transfers, outputs, kernels, upkeep):
         app.include_router(subject.router(services), prefix="/api/v1")
+    app.include_router(metrics.router(services))
 
     @app.exception_handler(CrosswarpError)
     async def refuse(_: Request, error: CrosswarpError) -> JSONResponse:
@@ -45,10 +45,5 @@ def create_app(coordinator: Coordinator, intake: Intake, access: Access, ray_tok
     async def health() -> JSONResponse:
         ready = coordinator.cluster is not None
         return JSONResponse({"status": "ok" if ready else "starting"}, 200 if ready else 503)
-
-    @app.get("/metrics")
-    async def prometheus() -> Response:
-        text = metrics.exposition(coordinator.ledger.state.tallies(), coordinator.cards(), coordinator.waiting())
-        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return Gate(app, access)
