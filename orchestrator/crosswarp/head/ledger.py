@@ -1,6 +1,5 @@
 """The unfinished runs, in memory and in step with the database. Every change to one goes through here."""
 
-import dataclasses
 import functools
 import sqlite3
 import time
@@ -55,7 +54,7 @@ class Lane:
         return self.spec.preparation.key()
 
     def labels(self, declared: bool | None) -> metrics.Labels:
-        return dataclasses.replace(self.run.labels, gpu_type=self.spec.gpu_type, declared=declared)
+        return self.run.labels.on(self.spec.gpu_type, declared)
 
 
 @dataclass(eq=False)
@@ -79,10 +78,8 @@ class Ledger:
 
     def load(self, row: sqlite3.Row) -> Run:
         """Take up a run from the database, new or left by an earlier head."""
-        name = row["job_name"] if row["job_name"] in self.state.job_names(metrics.MAX_JOB_NAMES) else "other"
-        run = self.runs[row["id"]] = Run(
-            row["id"], row["key"], row["job_name"], row["user"], metrics.Labels(name, bool(row["narrowed"]))
-        )
+        labels = metrics.labels_of(self.db, row["id"])
+        run = self.runs[row["id"]] = Run(row["id"], row["key"], row["job_name"], row["user"], labels)
         with transaction(self.db):
             self.journal.add_tallies(metrics.of_verdict(run.labels, "runs", None))
             for stored, spec in self.records.lanes(str(run.id)):
@@ -147,7 +144,7 @@ class Ledger:
         diagnosis = diagnose(event, self, lease.lane) if isinstance(event, Finished) and event.outcome in BAD else None
         self.journal.record(lease.lane.id, lease.id, event, diagnosis)
         if not isinstance(event, Problem) or self.journal.add_problem(lease.lane.id, event):
-            self.journal.add_tallies(metrics.of_event(lease.labels, event))
+            self.journal.add_tallies(metrics.of_event(lease.labels, event, diagnosis.kind if diagnosis else None))
         return lease.lane.dispatch.apply(lease.id, event)
 
     def end_lease(self, lease: Lease, *, lost: bool) -> Replies:
@@ -181,8 +178,9 @@ class Ledger:
             self._note_missing_timings(lane)
             self.journal.end_lane(lane.id, lane.verdict, not_run)
             self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", lane.verdict))
+            labels = lane.labels(self.state.used_declared_cards(lane.id))
+            self.journal.add_tallies(metrics.of_new_crashes(labels, self.db, lane.id))
             if not_run:
-                labels = lane.labels(self.state.used_declared_cards(lane.id))
                 self.journal.add_tallies([labels.tally("tests", not_run, outcome="not_run")])
             run = lane.run
             if all(each.verdict for each in run.lanes):
