@@ -41,8 +41,8 @@ class Preparation(BaseModel):
     build: BuildKeys | None = None
     setup: str | None = None
     env: dict[str, str | None] = {}
-    borrows_from: Source | None = None
-    """A baseline that may be given another source's benchmark script cannot share its workspace."""
+    borrowed: str | None = None
+    """Whose benchmark script is laid over the source. Such a workspace is not the source's own."""
 
     @property
     def installs(self) -> bool:
@@ -58,7 +58,7 @@ class Preparation(BaseModel):
         return self.installs or not self.source.in_place
 
     def key(self) -> str:
-        left_out: dict[str, Any] = {"source": {"ref"}} | ({} if self.borrows_from else {"borrows_from": True})
+        left_out: dict[str, Any] = {"source": {"ref"}} | ({} if self.borrowed else {"borrowed": True})
         return _digest(self.model_dump_json(exclude=left_out))
 
     def build_key(self) -> str:

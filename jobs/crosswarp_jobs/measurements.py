@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -34,7 +34,7 @@ class Named(BaseModel):
     def label(self) -> str:
         return f"{self.name} {spelled(self.params)}".strip()
 
-    def naming(self) -> dict[str, object]:
+    def naming(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in Named.model_fields}
 
 
@@ -68,6 +68,7 @@ class Measured(BaseModel):
     """The event for one process."""
 
     type: Literal["measured"] = "measured"
+    lease: int
     round: int
     seconds: float = 0
     series: list[Series]
@@ -99,6 +100,8 @@ class Measurement(Named):
 
 class Process(Conditions):
     lane: str
+    lease: int
+    """Processes with the same one took turns on one card."""
     round: int
     seconds: float
 
@@ -150,6 +153,8 @@ class KernelChange(BaseModel):
 
 
 class CompileComparison(BaseModel):
+    clock: Literal["CPU", "wall"] = "wall"
+    """CPU time where every compile has it, since a busy host changes that less."""
     total: Cost | None = None
     stages: dict[str, Cost] = {}
     kernels: list[KernelChange] = []
@@ -202,6 +207,8 @@ class Step(Named):
     first_after: Point
     runs: int
     """How many have shown it so far."""
+    new: bool = False
+    """The latest run is the first in which it could be told from noise."""
 
 
 class Trend(Named):
@@ -221,3 +228,12 @@ class Compared(BaseModel):
     comparisons: list[Comparison] = []
     pairings: list[Pairing] = []
     steps: list[Step] = []
+
+
+class RunComparison(Compared):
+    """What `crosswarp compare` finds. Each lane's id starts with its run."""
+
+    format: Literal[1] = 1
+    baseline_run: str
+    run: str
+    warnings: list[str] = []

@@ -12,7 +12,7 @@ from crosswarp_jobs.events import Order
 def variant_cache_env(order: Order, host: Host, env: Mapping[str, str]) -> dict[str, str]:
     """What to lay over `env` for a warm cache that only this variant has."""
     lane = order.lane
-    if not lane.compared or lane.cache == "cold" or not lane.needs_card:
+    if not lane.compared or not lane.needs_card:
         return {}
     name = hashlib.sha256(repr((order.user, lane.variant)).encode()).hexdigest()[:16]
     chosen = env.get("TRITON_CACHE_DIR") if "TRITON_CACHE_DIR" in lane.env else None

@@ -9,10 +9,6 @@ from crosswarp_agent.lease.link import Link
 from crosswarp_jobs.events import INSTRUCTION, Order
 
 
-def warm() -> None:
-    """Running this as a task imports all that a lease needs."""
-
-
 class LeaseActor:
     def __init__(self, order: str | None = None) -> None:
         """Without an order it stands by, its imports done, until it is told to `begin`."""

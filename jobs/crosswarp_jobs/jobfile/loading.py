@@ -7,15 +7,15 @@ from typing import Any
 
 from crosswarp_jobs.errors import InputError, suggestion
 from crosswarp_jobs.jobfile.document import Document, KeyPath, has_types, parse
-from crosswarp_jobs.jobfile.model import KINDS, Job, Layer, reserved_key
+from crosswarp_jobs.jobfile.model import KINDS, Job, Layer
 from crosswarp_jobs.jobfile.validation import validate
 from crosswarp_jobs.keys.sharing import RunKeys
 from crosswarp_jobs.submission import Submission
 
-_WHOLE_JOB = ("name", "reference", "compile", "suites", "variants", "overrides", *RunKeys.model_fields)
+_WHOLE_JOB = ("name", "reference", "baseline", "compile", "suites", "variants", "overrides", *RunKeys.model_fields)
 # These change when or how fast a job runs, and not what it shows.
 _NOT_NARROWING = ("priority", "timeout.queue", "fail_on", "order", "spares", "compile_ahead", *RunKeys.model_fields)
-_ALWAYS_TEXT = {"env", "requires", "activate", "setup", "command", "name"}
+_ALWAYS_TEXT = {"env", "requires", "activate", "setup", "command", "bench", "name"}
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,13 @@ def load(submission: Submission) -> LoadedJob:
         _put(changes, ["gpus"], ",".join(submission.gpus), "--gpu")
     if submission.ref is not None:
         _put(changes, ["source", "ref"], submission.ref, "--ref")
-    for each in (document, changes):
-        if path := reserved_key(each.data):
-            each.fail(path, f'this release of Crosswarp cannot honour "{path[-1]}". Remove the key.')
     job, command_line = validate(Job, document), validate(Layer, changes)
     if "suites" in job.model_fields_set and not job.suites:
         document.fail(("suites",), "suites is empty. Add a suite, or use pytest or command.")
+    if job.baseline and job.baseline not in job.variants:
+        known = f"It has: {', '.join(job.variants)}." if job.variants else "Add `variants`, or use --base REF."
+        hint = suggestion(job.baseline, job.variants)
+        document.fail(("baseline",), f'baseline: the job has no variant "{job.baseline}".{hint} {known}')
     for suite in submission.suites:
         if suite not in job.suites:
             known = f"It has: {', '.join(job.suites)}." if job.suites else "It has no suites."

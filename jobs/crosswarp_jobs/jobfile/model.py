@@ -23,12 +23,10 @@ from crosswarp_jobs.jobfile.values import (
     as_variable,
 )
 from crosswarp_jobs.keys import LaneKeys
+from crosswarp_jobs.keys.comparing import CompareKeys, as_fail_on
 from crosswarp_jobs.keys.sharing import RunKeys
 
-KINDS = ("pytest", "command", "compile")
-
-# The design reserves these. Reading past one would give a result that looks as if it had been honoured.
-_RESERVED = ("baseline", "bench")
+KINDS = ("pytest", "command", "compile", "bench")
 
 
 class SourceKeys(Section):
@@ -75,6 +73,10 @@ class Settings(LaneKeys, Section):
     pytest: Annotated[list[str], BeforeValidator(as_arguments)] = []
     command: Annotated[Filled, BeforeValidator(as_script)] = ""
     compile: CompileJob | None = None
+    bench: Annotated[Filled, BeforeValidator(as_script)] = ""
+    compare: CompareKeys = CompareKeys()
+    fail_on: Annotated[list[str], BeforeValidator(as_fail_on)] = ["any"]  # type: ignore[assignment]
+    """A lane has the first as its `fail_on`, and the rest as its `gates`."""
     cache: Literal["warm", "cold"] = "warm"
     record_compiles: bool = True
     junit: Annotated[list[Filled], BeforeValidator(as_list)] = []
@@ -89,7 +91,7 @@ class Settings(LaneKeys, Section):
     def _one_kind(self) -> Self:
         if len(kinds := [kind for kind in (*KINDS, "suites") if kind in self.model_fields_set]) > 1:
             raise ValueError(f"has both {kinds[0]} and {kinds[1]}. Keep one, or put each in a suite of its own.")
-        if self.junit and kinds in (["pytest"], ["compile"]):
+        if self.junit and kinds in (["pytest"], ["compile"], ["bench"]):
             raise ValueError(f"junit names a command's files, so it cannot go with {kinds[0]}. Remove it.")
         return self
 
@@ -104,17 +106,6 @@ class Layer(Settings):
 class Job(RunKeys, Layer):
     name: Name | None = None
     reference: Filled | None = None
+    baseline: Name | None = None
     suites: dict[Name, Layer] = {}
     variants: dict[Name, Layer] = {}
-
-
-def reserved_key(data: object, path: tuple[str, ...] = ()) -> tuple[str, ...] | None:
-    """The place of a key that belongs to the format but that this release cannot honour."""
-    if not isinstance(data, dict):
-        return None
-    found = next(((*path, key) for key in data if key in _RESERVED), None)
-    for group in ("overrides", "suites", "variants"):
-        members = data.get(group)
-        for name, member in members.items() if isinstance(members, dict) else ():
-            found = found or reserved_key(member, (*path, group, name))
-    return found

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from crosswarp_jobs.compiles import TARGETS
 from crosswarp_jobs.errors import InputError, suggestion
 from crosswarp_jobs.gpu_types import CPU, TABLE, VENDORS, GpuType, canonical, vendor_of
-from crosswarp_jobs.jobfile import pytest_args
+from crosswarp_jobs.jobfile import baselines, pytest_args
 from crosswarp_jobs.jobfile.document import Document, KeyPath
 from crosswarp_jobs.jobfile.loading import LoadedJob
 from crosswarp_jobs.jobfile.model import KINDS, Layer, Settings
@@ -21,7 +21,7 @@ from crosswarp_jobs.lanes import LaneSpec, Preparation, Source
 from crosswarp_jobs.submission import Submission
 
 MAX_LANES = 500
-_PLAIN_KEYS = ("requires", "env", "cwd", "junit", "recycle_after", "artifacts", "allow_empty", "allow_failure")
+_PLAIN_KEYS = ("requires", "env", "cwd", "junit", "cache", "artifacts", "allow_empty", "allow_failure")
 _PREPARATION_KEYS = {"source", "activate", "python", "requirements", "build", "setup"}
 
 
@@ -64,6 +64,7 @@ def plan(loaded: LoadedJob, submission: Submission, farm: FarmTypes) -> list[Lan
                 lanes.append(_lane(suite, variant, gpu_type, levels, outer, submission, farm))
                 if len(lanes) > MAX_LANES:
                     job.document.fail((), f"this job has more than {MAX_LANES} lanes. Split it.")
+    lanes = baselines.paired(lanes, loaded.job.baseline, submission.base, job.document)
     if loaded.job.reference:
         reference, types = canonical(loaded.job.reference, farm.table), sorted({lane.gpu_type for lane in lanes})
         if reference not in types and not loaded.narrowed:
@@ -154,7 +155,7 @@ def _lane(
     farm: FarmTypes,
 ) -> LaneSpec:
     merged = _merge(_in_order(levels, gpu_type, farm))
-    settings = Settings.model_validate({key: value for key, value in merged.items() if key != "command"})
+    settings = Settings.model_validate({key: value for key, value in merged.items() if key not in ("command", "bench")})
     owner = levels[1] if suite else levels[0]
     kind = next((kind for kind in KINDS if kind in merged), None) or ("pytest" if submission.args is not None else None)
     if kind is None:
@@ -179,7 +180,7 @@ def _lane(
 
     timeout = settings.timeout.model_copy()
     timeout.collect = timeout.collect or min(timeout.setup, max(timeout.test, 120))
-    if kind == "command" and (settings.junit or "test" not in timeout.model_fields_set):
+    if kind in ("command", "bench") and (settings.junit or "test" not in timeout.model_fields_set):
         timeout.test = timeout.run
     if kind == "compile":
         timeout.test = timeout.compile
@@ -194,11 +195,14 @@ def _lane(
         args=args.rest,
         as_module=submission.as_module,
         junitxml=args.junitxml,
-        command=merged.get("command", ""),
+        command=merged.get("command") or merged.get("bench", ""),
+        compare=settings.compare,
+        fail_on=settings.fail_on[0],  # type: ignore[arg-type]
+        gates=settings.fail_on[1:],
         compile=settings.compile,
-        cache=settings.cache,
         record_compiles=settings.record_compiles or kind == "compile",
         workers=workers,
+        recycle_after=settings.recycle_after,
         timeout=timeout,
         preparation=Preparation(
             source=_source(settings, submission.folder),
@@ -207,7 +211,7 @@ def _lane(
             variant=variant,
             **settings.model_dump(include=_PREPARATION_KEYS - {"source"}),
         ),
-        **settings.model_dump(include={*_PLAIN_KEYS, *LaneKeys.model_fields}),
+        **settings.model_dump(include={*_PLAIN_KEYS, *LaneKeys.model_fields} - {"fail_on"}, exclude_unset=True),
     )
 
 

@@ -36,12 +36,22 @@ def as_fail_on(value: object) -> list[str]:
 Rounds = Annotated[int, Field(ge=1, le=1000)]
 
 
+class CsvKeys(Section):
+    """What a perf_report file may not say about itself."""
+
+    params: Annotated[list[str], BeforeValidator(as_list)] = []
+    unit: str = ""
+    higher_is_better: bool | None = None
+
+
 class CompareKeys(Section):
     threshold: Annotated[float, BeforeValidator(parse_threshold)] = 0.05
     budget: Duration = 900
     min_rounds: Rounds = 6
     max_rounds: Rounds = 40
+    """It prevails over `min_rounds`."""
     run_base: bool | None = None
     """Whether --base adds a lane at that commit. None: for benchmarks and compiles."""
     newer: Annotated[list[Inside], BeforeValidator(as_list)] = []
     """The files and folders that a baseline takes from the variant."""
+    csv: CsvKeys = CsvKeys()

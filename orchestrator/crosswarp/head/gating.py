@@ -1,10 +1,92 @@
 """What a finished lane's speed comes to: its gates, and its place in the job's trends."""
 
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
+
+from crosswarp.comparison.pairing import pair, worst_first
+from crosswarp.comparison.sides import Side
+from crosswarp.head.nights import add_to_trends
+from crosswarp.store.comparisons import side_of
+from crosswarp_jobs.events import Problem
+from crosswarp_jobs.measurements import Comparison, Pairing, Step
+from crosswarp_jobs.results import BAD
 
 if TYPE_CHECKING:
     from crosswarp.head.ledger import Lane, Ledger
 
+_NOTHING = (
+    "Nothing was measured: the command left no measurement in $CROSSWARP_RESULTS. It should write *.jsonl, "
+    "perf_report's *.csv, or the *.json of pytest-benchmark or flash-linear-attention there."
+)
+
 
 def judge_speed(ledger: "Ledger", lane: "Lane") -> None:
-    pass
+    spec = lane.spec
+    if (
+        spec.kind in ("extract", "repro")
+        or lane.dispatch.ids is None
+        or (spec.kind == "bench" and lane.dispatch.undecided)
+    ):
+        return
+    side = _side(ledger, lane)
+    problems = list(_measured_nothing(ledger, lane, side)) if spec.kind == "bench" else []
+    steps = add_to_trends(ledger.records, ledger.db, lane, side)
+    baseline = next((each for each in lane.run.lanes if each.spec.id == spec.baseline), None)
+    if spec.gates and baseline:
+        found = pair(_side(ledger, baseline), side, spec.compare.threshold, spec.pairings, one_run=True)
+        if not (problems or spec.allow_empty or any(each.ratio for each in found[1])) and spec.kind in (
+            "bench",
+            "compile",
+        ):
+            message = f"fail_on has {spec.gates[0]}, and nothing could be compared with {spec.baseline}."
+            problems.append(Problem(message=message, farm=baseline.verdict == "incomplete"))
+        problems += [Problem(message=text) for text in breaches(spec.gates, *found)]
+    elif "slower" in spec.gates and not spec.compared:
+        problems += [Problem(message=text) for text in _stepped(steps)]
+    for problem in problems:
+        ledger.journal.add_problem(lane.id, problem)
+
+
+def _side(ledger: "Ledger", lane: "Lane") -> Side:
+    records = ledger.records
+    return side_of(ledger.db, lane.id, records.lane(lane.id), records.compiles.of_lane(lane.id, lane.spec))
+
+
+def _measured_nothing(ledger: "Ledger", lane: "Lane", side: Side) -> Iterator[Problem]:
+    """A failed test can be excused as known. This cannot."""
+    if any(each.median for each in side.measurements):
+        return
+    if side.measurements:
+        first = side.measurements[0]
+        yield Problem(message=f"Nothing was measured: no shape has a usable value. {first.label}: {first.trouble}.")
+    elif any(test.outcome in BAD for test in side.tests.values()):
+        yield Problem(message="Nothing was measured: the command failed first.")
+    elif lane.spec.allow_empty:
+        ledger.journal.add_note(lane.id, _NOTHING)
+    else:
+        yield Problem(message=_NOTHING)
+
+
+def breaches(gates: Sequence[str], pairing: Pairing, comparisons: Sequence[Comparison]) -> Iterator[str]:
+    def told(gate: str, found: Sequence[Comparison], what: str) -> Iterator[str]:
+        if gate in gates and found:
+            first = worst_first(found)[0]
+            detail = f"{first.ratio:.2f} times the cost" if first.verdict == "slower" else first.reason
+            yield f"fail_on has {gate}, and {len(found):,} of {len(comparisons):,} {what}. {first.label}: {detail}."
+
+    slower = [each for each in comparisons if each.verdict == "slower"]
+    yield from told("slower", slower, f"got slower than in {pairing.baseline}")
+    yield from told("slower", [each for each in comparisons if each.broken], f"work only in {pairing.baseline}")
+    yield from told("noisy", [each for each in comparisons if each.verdict == "noisy" and each.ratio], "stayed noisy")
+    total = pairing.compiles and pairing.compiles.total
+    if "slower" in gates and total and total.verdict == "slower" and any(c.subject == "compile" for c in comparisons):
+        yield f"fail_on has slower, and compiling took {total.ratio:.2f} times as long as in {pairing.baseline}."
+
+
+def _stepped(steps: Sequence[Step]) -> Iterator[str]:
+    if slower := sorted((each for each in steps if each.new and each.ratio > 1), key=lambda each: -each.ratio):
+        first = slower[0]
+        yield (
+            f"fail_on has slower, and {len(slower):,} stepped up from the job's history. "
+            f"{first.label}: {first.ratio:.2f} times the cost since run {first.first_after.run}."
+        )

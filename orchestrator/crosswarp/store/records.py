@@ -134,6 +134,10 @@ class Records:
     def problems(self, lane: int) -> list[sqlite3.Row]:
         return self._rows("SELECT * FROM problems WHERE lane = ? ORDER BY rowid", lane)
 
+    def lane(self, lane: int) -> LaneResult:
+        (row,) = self._rows("SELECT * FROM lanes WHERE id = ?", lane)
+        return self._lane(row, LaneSpec.model_validate_json(row["spec"]))
+
     def _lane(self, row: sqlite3.Row, spec: LaneSpec) -> LaneResult:
         # Until the lane ends, a failure may yet come that explains an exit status.
         problems = [

@@ -8,6 +8,7 @@ CREATE INDEX measured_by_lane ON measured (lane, lease);
 -- What a finished lane adds to its job's trends, and the step changes that it showed.
 CREATE TABLE levels (
     lane INTEGER PRIMARY KEY NOT NULL REFERENCES lanes,
+    on_branch INTEGER NOT NULL,
     data TEXT NOT NULL,
     steps TEXT NOT NULL
 );

@@ -1,0 +1,102 @@
+"""One variant of a benchmark, a process at a time."""
+
+import dataclasses
+import shutil
+import signal
+import time
+from collections import defaultdict
+
+from crosswarp_agent.bench.instruments import Instruments
+from crosswarp_agent.bench.reading import read_results
+from crosswarp_agent.compiles.meter import Meter, Reading
+from crosswarp_agent.lease.context import Context
+from crosswarp_agent.lease.opening import report_compiles
+from crosswarp_agent.processes import postmortem
+from crosswarp_agent.processes.commands import Exit, bash, run_command
+from crosswarp_agent.processes.tree import signal_name
+from crosswarp_jobs import ratios
+from crosswarp_jobs.events import Collected, Finished, Logged, Problem, Started
+from crosswarp_jobs.measurements import Measured
+from crosswarp_jobs.repeats import hash_seed
+
+_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
+"""The shell passes one on as 128 plus its number."""
+
+
+class Contestant:
+    def __init__(self, context: Context, lease: int) -> None:
+        """`lease` is the one that holds the card."""
+        self._lease = lease
+        self.lane, self.link = context.lane, context.link
+        self.levels: dict[str, dict[int, float]] = {}
+        self.out = False
+        """It failed or measured nothing, and takes no more turns."""
+        self._context = context
+        self._times: dict[str, float] = defaultdict(float)
+        self._told: set[str] = set()
+        self._finished = False
+        self.link.emit(Collected(ids=[self.lane.suite or "bench"]))
+        self.link.emit(Started(position=0, worker="bench"))
+
+    def take_turn(self, number: int, instruments: Instruments) -> None:
+        context, since = self._context_for(number), time.time()
+        (results := context.scratch / f"results-{number}").mkdir()
+        meter = Meter(context)
+        env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **meter.env, "CROSSWARP_RESULTS": str(results)}
+
+        def keep(output: str) -> None:
+            if number == 1 or self.link.aborted.is_set():
+                self.link.emit(Logged(title=f"bench, round {number}", text=output))
+
+        instruments.begin()
+        meter.start("test", many_tests=True)
+        ended = run_command(bash(self.lane.command), env, context.cwd, meter.overrun, keep)
+        if ended.status - 128 in _FATAL:
+            ended = dataclasses.replace(ended, status=128 - ended.status)
+        reading, conditions = meter.read(0, ended), instruments.end()
+        for name, seconds in reading.times.items():
+            self._times[name] += seconds
+        series, problems = read_results(results, self.lane.compare.csv)
+        self.link.emit(
+            Measured(lease=self._lease, round=number, seconds=reading.seconds, series=series, conditions=conditions)
+        )
+        for each in series:
+            rounds = self.levels.setdefault(each.key, {})
+            if each.level:
+                rounds[number] = ratios.cost(each, each.level)
+        if number == 1:
+            report_compiles(results, self.link)
+        shutil.rmtree(results, ignore_errors=True)
+        # A process that died may have left half a line, which is no further fault.
+        for problem in [each for each in problems if each not in self._told] if ended.ok else ():
+            self._told.add(problem)
+            self.link.emit(Problem(message=problem))
+        self.out = not ended.ok or not any(self.levels.values())
+        if not ended.ok:
+            self._fail(number, ended, reading, postmortem.examine(ended, env, context.cwd, since))
+
+    def _context_for(self, number: int) -> Context:
+        """Only the first process carries the probe. A hash seed of its own would be a variant's lasting luck."""
+        context = self._context
+        lane = self.lane.model_copy(update={"record_compiles": self.lane.record_compiles and number == 1})
+        env = dict(context.env)
+        if "PYTHONHASHSEED" not in {**context.host.env, **lane.env}:
+            env["PYTHONHASHSEED"] = str(hash_seed(context.order.run_key, str(number)))
+        return dataclasses.replace(context, order=context.order.model_copy(update={"lane": lane}), env=env)
+
+    def _fail(self, number: int, ended: Exit, reading: Reading, found: str) -> None:
+        self._finished = True
+        event = Finished(
+            position=0,
+            outcome="timeout" if ended.overran else "crashed" if ended.status < 0 else "failed",
+            seconds=0,
+            in_compiler=reading.interrupted is not None,
+            report=f"The command {ended}{reading.doing}.\nThat was in round {number}.\n{found}".strip(),
+            output=ended.output,
+            signal=signal_name(ended.status),
+        )
+        self.link.emit(event.model_copy(update=self._times))
+
+    def finish(self) -> None:
+        if not self._finished:
+            self.link.emit(Finished(position=0, outcome="passed", seconds=0).model_copy(update=self._times))

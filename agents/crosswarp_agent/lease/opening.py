@@ -1,0 +1,78 @@
+"""A lane's workspace, environment and caches, for as long as a lease works in them."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from crosswarp_agent.bench.caches import variant_cache_env
+from crosswarp_agent.compiles.environment import cold_cache_env
+from crosswarp_agent.compiles.reported import read_reported
+from crosswarp_agent.compiles.supply import Supply
+from crosswarp_agent.host import Host
+from crosswarp_agent.lease import repeating
+from crosswarp_agent.lease.artifacts import delivered
+from crosswarp_agent.lease.context import Context
+from crosswarp_agent.lease.link import Link
+from crosswarp_agent.processes.commands import Limit
+from crosswarp_agent.workspace.interpreter import overlaid
+from crosswarp_agent.workspace.preparation import Preparer
+from crosswarp_agent.workspace.steps import PreparationError, Steps
+from crosswarp_jobs.events import Compiled, Logged, Observed, Order, Problem
+from crosswarp_jobs.repeats import hash_seed
+
+
+@contextlib.contextmanager
+def preparing(order: Order, link: Link) -> Iterator[Steps]:
+    """A step that fails ends the lane, and what the steps printed is kept either way."""
+    steps = Steps(Limit.from_now(order.lane.timeout.setup, "timeout.setup", link.aborted))
+    try:
+        yield steps
+    except PreparationError as error:
+        link.emit(Problem(message=str(error), log=error.log, fatal=True))
+    finally:
+        for title, text in steps.log:
+            link.emit(Logged(title=title, text=text))
+
+
+def prepare(order: Order, host: Host, link: Link, steps: Steps) -> None:
+    preparer = Preparer(order, host, steps)
+    cwd = preparer.folder / order.lane.cwd
+    with delivered(order, cwd, host, link, only_on_error=True), preparer.workspace(order.lane.env):
+        return
+
+
+@contextlib.contextmanager
+def opened(
+    order: Order, host: Host, link: Link, steps: Steps, watch: contextlib.AbstractContextManager[dict[str, str]]
+) -> Iterator[Context]:
+    assert order.card is not None
+    lane, preparer = order.lane, Preparer(order, host, steps)
+    cwd = preparer.folder / lane.cwd
+    with preparer.workspace(lane.env) as workspace, tempfile.TemporaryDirectory(dir=host.scratch) as name:
+        if not cwd.is_dir():
+            raise PreparationError(f'cwd: the source has no folder "{lane.cwd}".')
+        driver = {"driver": order.card.driver} if order.card.driver else {}
+        link.emit(Observed(versions=workspace.versions | driver))
+        scratch = Path(name)
+        (results := scratch / "results").mkdir()
+        seed = (lane.repeat and lane.repeat.hash_seed) or hash_seed(order.run_key, lane.id)
+        env = {"PYTHONHASHSEED": str(seed), **workspace.env, "PWD": str(cwd), "CROSSWARP_RESULTS": str(results)}
+        env |= cold_cache_env(scratch / "cache") if lane.cache == "cold" else variant_cache_env(order, host, env)
+        env = overlaid(env, order.card.pin)
+        with (
+            watch as marks,
+            delivered(order, cwd, host, link),
+            Supply(order, host, link, workspace, cwd, env | marks, scratch) as supply,
+        ):
+            context = Context(order, order.card, host, link, workspace.python, cwd, supply.env, scratch, supply)
+            yield repeating.as_before(context, workspace.sites)
+        report_compiles(results, link)
+
+
+def report_compiles(results: Path, link: Link) -> None:
+    compiles, problems = read_reported(results)
+    if compiles:
+        link.emit(Compiled(position=None, compiles=compiles))
+    for problem in problems:
+        link.emit(Problem(message=problem))

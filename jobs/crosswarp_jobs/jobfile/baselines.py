@@ -1,0 +1,77 @@
+"""Which lane is compared with which, and what a fair comparison asks of both."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from crosswarp_jobs.jobfile.document import Document
+from crosswarp_jobs.lanes import LaneSpec
+
+BASE = "base"
+
+
+def paired(lanes: Sequence[LaneSpec], baseline: str | None, base: str | None, document: Document) -> list[LaneSpec]:
+    """With a lane at `base` before each that wants one."""
+    planned = []
+    for lane in lanes:
+        wanted = lane.compare.run_base
+        if base and (lane.kind in ("bench", "compile") and not baseline if wanted is None else wanted):
+            planned.append(twin := _at_base(lane, base))
+            if any(other.id == twin.id for other in lanes):
+                document.fail(("variants", str(twin.variant)), f'--base needs the name "{twin.variant}". Rename it.')
+            lane.baseline = twin.id
+        planned.append(lane)
+    places = {(lane.suite, lane.gpu_type): lane for lane in lanes if baseline and lane.variant == baseline}
+    for lane in lanes:
+        if baseline and lane.variant != baseline and not lane.baseline:
+            if (other := places.get((lane.suite, lane.gpu_type))) and other.kind == lane.kind:
+                lane.baseline = other.id
+            else:
+                lane.notes.append(f"Not compared: the baseline, {baseline}, has no {lane.kind} lane here.")
+    bases = [lane.baseline for lane in planned if lane.baseline]
+    for lane in planned:
+        if lane.baseline or lane.id in bases:
+            _isolate(lane, len(bases))
+    contests: dict[tuple[str | None, str], list[LaneSpec]] = defaultdict(list)
+    for lane in planned:
+        if lane.kind == "bench":
+            contests[lane.suite, lane.gpu_type].append(lane)
+    for together in contests.values():
+        _share_a_card(together, document)
+    return planned
+
+
+def _at_base(lane: LaneSpec, base: str) -> LaneSpec:
+    twin = lane.model_copy(deep=True)
+    twin.variant = twin.preparation.variant = f"{lane.variant}@{BASE}" if lane.variant else BASE
+    twin.preparation.source.ref, twin.gates, twin.junitxml = base, [], None
+    # A pull request may be the fix. But a benchmark's baseline is all that gives its numbers a meaning.
+    twin.allow_failure |= lane.kind != "bench"
+    return twin
+
+
+def _isolate(lane: LaneSpec, pairings: int) -> None:
+    """A kernel that came from a cache, or from a builder among many, has no time that can be compared."""
+    lane.compared, lane.pairings = True, pairings
+    if "cache" not in lane.model_fields_set:
+        lane.cache = "cold"
+    if "compile_ahead" not in lane.model_fields_set:
+        lane.compile_ahead = False
+
+
+def _share_a_card(lanes: Sequence[LaneSpec], document: Document) -> None:
+    requires = {name: value for lane in lanes for name, value in lane.requires.items()}
+    secrets = sorted({name for lane in lanes for name in lane.secrets})
+    for lane in lanes:
+        if lane.gpu_count != lanes[0].gpu_count or not lane.requires.items() <= requires.items():
+            document.fail(
+                ("variants", str(lane.variant)),
+                "a benchmark's variants share one card, so they cannot differ in requires or gpu_count. "
+                "Run each alone, and use `crosswarp compare`.",
+            )
+    for lane in lanes:
+        if lane.autotune == "quick":
+            lane.notes.append("autotune: quick was not applied: a benchmark is always tuned in full.")
+        if not lane.exclusive:
+            lane.notes.append("exclusive: false was not applied: a benchmark always has its card to itself.")
+        lane.autotune, lane.exclusive, lane.compile_ahead, lane.workers = "full", True, False, None
+        lane.requires, lane.secrets = dict(requires), list(secrets)
