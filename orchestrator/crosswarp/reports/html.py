@@ -3,35 +3,18 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-import jinja2
-
-from crosswarp.reports import digest, triage
+from crosswarp.reports import digest, templating
+from crosswarp.reports.benchmarks.html import comparison_section
 from crosswarp.reports.compiles.analysis import analyse
 from crosswarp.reports.compiles.html import Section
-from crosswarp.reports.markup import is_web_address
 from crosswarp.repro.wording import sentences
-from crosswarp_jobs.results import BAD, OUTCOMES, RunResult, TestResult, format_counts
-from crosswarp_jobs.units import format_duration, format_size
+from crosswarp_jobs.results import BAD, RunResult, TestResult
 
 MAX_ROWS = 5000
 MAX_FAULTS = 1000
 MAX_LOG_CHARACTERS = 8_000_000
 
-_pages = jinja2.Environment(
-    loader=jinja2.PackageLoader("crosswarp.reports"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_pages.filters |= {
-    "duration": format_duration,
-    "size": format_size,
-    "counts": format_counts,
-    "printable": digest.printable,
-    "one_line": digest.one_line,
-}
-_pages.tests["web_address"] = is_web_address
+_pages = templating.environment()
 _pages.tests["has_log"] = lambda test, anchor: anchor(test) is not None
 
 
@@ -68,9 +51,8 @@ def render(result: RunResult) -> str:
     analysis = analyse(result)
     return _pages.get_template("report.html").render(
         run=result,
-        digest=digest,
-        triage=triage,
         repeated=sentences(result),
+        compared=comparison_section(result),
         faults=faults,
         most_faults=MAX_FAULTS,
         section=Section(analysis) if analysis else None,
@@ -78,7 +60,6 @@ def render(result: RunResult) -> str:
         rows=rows[:MAX_ROWS],
         rows_left_out=max(0, len(rows) - MAX_ROWS),
         anchor=lambda test: anchors.get(id(test)),
-        outcomes=OUTCOMES,
     )
 
 

@@ -1,0 +1,32 @@
+"""The templates' surroundings, for report.html and the head's pages alike."""
+
+import jinja2
+
+from crosswarp.reports import digest, palette, triage
+from crosswarp.reports.markup import is_web_address
+from crosswarp_jobs.results import OUTCOMES, format_counts
+from crosswarp_jobs.units import format_duration, format_size
+
+
+def environment(*packages: str) -> jinja2.Environment:
+    """It finds the reports' templates, and those of `packages`."""
+    pages = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in ("crosswarp.reports", *packages)]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    pages.filters |= {
+        "duration": format_duration,
+        "size": format_size,
+        "counts": format_counts,
+        "printable": digest.printable,
+        "one_line": digest.one_line,
+        "plural": digest.plural,
+        "commas": "{:,}".format,
+    }
+    pages.tests["web_address"] = is_web_address
+    pages.globals |= {"digest": digest, "triage": triage, "palette": palette, "outcomes": OUTCOMES}
+    return pages
