@@ -46,4 +46,9 @@ def create_app(coordinator: Coordinator, intake: Intake, access: Access, ray_tok
         ready = coordinator.cluster is not None
         return JSONResponse({"status": "ok" if ready else "starting"}, 200 if ready else 503)
 
-    return Gate(app, access)
+    if intake.embedded:
+        return Gate(app, access)
+    # Not at the top, so that an embedded run does not wait for it.
+    from crosswarp.web.serving import head_pages
+
+    return Gate(app, access, head_pages(services, access))

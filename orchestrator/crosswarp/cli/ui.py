@@ -1,0 +1,36 @@
+"""`ui`."""
+
+import signal
+from typing import Annotated
+
+import typer
+
+from crosswarp.cli.options import HeadOption, HomeOption, Place, TokenOption
+
+
+def ui(
+    context: typer.Context,
+    listen: Annotated[
+        str | None,
+        typer.Option("--listen", metavar="HOST:PORT", help="On loopback. [default: 127.0.0.1:8471, or a free port]"),
+    ] = None,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Show the history of embedded runs as web pages."""
+    place = Place(context, head, token, home)
+    if place.head:
+        from crosswarp_agent.http import HeadApi
+
+        with HeadApi(place.head, place.token or "none") as api:
+            print(f"The head serves its own pages. Open {api.url} and sign in with a token.")
+        return
+    from crosswarp.web.embedded import serve
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    serve(place.home(), listen, lambda url: print(f"Listening on {url}\nOpen it in a browser. Ctrl-C stops it."))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(ui)

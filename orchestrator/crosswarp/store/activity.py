@@ -1,0 +1,49 @@
+"""What the cards did and when, and what lanes spent on compiling."""
+
+import json
+import sqlite3
+from collections.abc import Collection
+
+_LEASES = """
+SELECT leases.id, lane, run, card, other_cards, declared, leases.started_at, ended_at
+FROM leases JOIN lanes ON lanes.id = lane WHERE card NOT NULL AND {} ORDER BY leases.id DESC LIMIT ?
+"""
+
+
+class Activity:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def leases_between(self, start: float, end: float, limit: int) -> list[sqlite3.Row]:
+        sql = _LEASES.format("(ended_at > ? OR ended_at IS NULL) AND leases.started_at < ?")
+        return self._db.execute(sql, (start, end, limit)).fetchall()
+
+    def leases_of(self, run: int, limit: int) -> list[sqlite3.Row]:
+        return self._db.execute(_LEASES.format("run = ?"), (run, limit)).fetchall()
+
+    def open_leases(self) -> list[sqlite3.Row]:
+        return self._db.execute(_LEASES.format("ended_at IS NULL"), (-1,)).fetchall()
+
+    def deaths(self, runs: Collection[int], limit: int) -> list[sqlite3.Row]:
+        """Crashes and time-outs, the latest first."""
+        sql = (
+            "SELECT lease, position, name, outcome, kind, started_at + seconds AS moment FROM failures"
+            " CROSS JOIN attempts ON attempts.id = attempt CROSS JOIN tests USING (lane, position)"
+            " WHERE run IN (SELECT value FROM json_each(?)) AND outcome IN ('crashed', 'timeout')"
+            " ORDER BY failures.id DESC LIMIT ?"
+        )
+        return self._db.execute(sql, (json.dumps(list(runs)), limit)).fetchall()
+
+    def has_compiles(self, runs: Collection[int]) -> bool:
+        sql = "SELECT 1 FROM compiles WHERE run IN (SELECT value FROM json_each(?)) LIMIT 1"
+        return bool(self._db.execute(sql, (json.dumps(list(runs)),)).fetchone())
+
+    def compile_totals(self, run: int) -> list[tuple[int, str, bool, int, float]]:
+        """By lane, kernel and whether the native stage is missing: how many really compiled, and in what time."""
+        sql = (
+            "SELECT lane, json_extract(data, '$.kernel'), json_extract(data, '$.partial') NOT NULL, count(*),"
+            " sum(json_extract(data, '$.seconds')) FROM compiles WHERE run = ?"
+            " AND json_extract(data, '$.cache_hit') IS NOT 1"
+            " AND coalesce(json_extract(data, '$.outcome'), 'passed') = 'passed' GROUP BY 1, 2, 3"
+        )
+        return list(map(tuple, self._db.execute(sql, (run,))))

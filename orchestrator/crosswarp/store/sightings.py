@@ -1,0 +1,89 @@
+"""Where a test or a signature turns up: in a run's other lanes, and in other runs."""
+
+import json
+import sqlite3
+from collections.abc import Collection
+from typing import NamedTuple
+
+from crosswarp_jobs.results import BAD, Status
+
+_FAILED = (
+    "FROM failures CROSS JOIN attempts ON attempts.id = attempt CROSS JOIN tests USING (lane, position)"
+    f" WHERE outcome IN {tuple(BAD)}"
+)
+
+
+class Setback(NamedTuple):
+    lane: int
+    position: int
+    kind: str
+    signature: str
+    status: Status | None
+
+
+class Sightings:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def name_at(self, lane: int, position: int) -> str | None:
+        row = self._db.execute("SELECT name FROM tests WHERE lane = ? AND position = ?", (lane, position)).fetchone()
+        return str(row[0]) if row else None
+
+    def position_of(self, lane: int, name: str, near: int) -> int | None:
+        """Names have no index, but a test mostly keeps its place, so the search widens from there."""
+        sql = "SELECT position FROM tests WHERE lane = ? AND position BETWEEN ? AND ? AND name = ? LIMIT 1"
+        for reach in (0, 2000, 2**62):
+            if row := self._db.execute(sql, (lane, near - reach, near + reach, name)).fetchone():
+                return int(row[0])
+        return None
+
+    def positions_of(self, lane: int, names: Collection[str]) -> list[int]:
+        sql = "SELECT position FROM tests WHERE lane = ? AND name IN (SELECT value FROM json_each(?))"
+        return [position for (position,) in self._db.execute(sql, (lane if names else None, json.dumps(list(names))))]
+
+    def setbacks(self, run: int) -> list[Setback]:
+        """One for each decided test with a failed attempt: the attempt that decided it, or else its first."""
+        rows = self._db.execute(
+            "SELECT lane, position, kind, signature, (SELECT status FROM standings"
+            f" WHERE (standings.lane, standings.position) = (tests.lane, tests.position)) {_FAILED}"
+            " AND run = ? AND decided_by NOT NULL ORDER BY attempt = decided_by, attempt DESC",
+            (run,),
+        )
+        return sorted({(row[0], row[1]): Setback(*row) for row in rows}.values(), key=lambda each: each[:2])
+
+    def runs_with(self, signature: str) -> list[sqlite3.Row]:
+        sql = (
+            "SELECT run, job_name, created_at FROM runs JOIN (SELECT DISTINCT run FROM failures WHERE signature = ?)"
+            " ON run = id ORDER BY run"
+        )
+        return self._db.execute(sql, (signature,)).fetchall()
+
+    def count_by_lane(self, signature: str, first_run: int, last_run: int) -> dict[int, int]:
+        sql = f"SELECT lane, count(DISTINCT position) {_FAILED} AND signature = ? AND run BETWEEN ? AND ? GROUP BY lane"
+        return dict(map(tuple, self._db.execute(sql, (signature, first_run, last_run))))
+
+    def tests_with(self, signature: str, run: int, offset: int, limit: int) -> list[sqlite3.Row]:
+        sql = (
+            f"SELECT lane, position, name, kind, signal, message, max(attempt) {_FAILED} AND signature = ? AND run = ?"
+            " GROUP BY position, lane LIMIT ? OFFSET ?"
+        )
+        return self._db.execute(sql, (signature, run, limit, offset)).fetchall()
+
+    def signatures_since(self, moment: float, limit: int) -> list[sqlite3.Row]:
+        """The most recently seen first. Each has the lanes that it was seen in, as a JSON list."""
+        sql = (
+            "SELECT signature, kind, count(DISTINCT run) AS runs, max(run) AS last_run, count(*) AS failures,"
+            " json_group_array(DISTINCT lane) AS lanes FROM failures CROSS JOIN attempts ON attempts.id = attempt"
+            " WHERE run IN (SELECT id FROM runs WHERE created_at >= ?)"
+            " GROUP BY signature, kind ORDER BY last_run DESC, failures DESC LIMIT ?"
+        )
+        return self._db.execute(sql, (moment, limit)).fetchall()
+
+    def gpu_types_of(self, lanes: Collection[int]) -> dict[int, tuple[str, bool]]:
+        """And whether the lane had a declared card."""
+        sql = (
+            "SELECT id, json_extract(spec, '$.gpu_type'), (SELECT max(declared) FROM leases WHERE lane = lanes.id)"
+            " FROM lanes WHERE id IN (SELECT value FROM json_each(?))"
+        )
+        rows = self._db.execute(sql, (json.dumps(list(lanes)),))
+        return {lane: (gpu_type, bool(declared)) for lane, gpu_type, declared in rows}

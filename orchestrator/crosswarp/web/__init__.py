@@ -1,0 +1,1 @@
+"""The pages that a head serves, and `crosswarp ui` for embedded history."""

@@ -1,0 +1,117 @@
+"""Grids of squares: a row for each side, and a column for each day or run. A square never speaks by colour alone."""
+
+import datetime
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from crosswarp.reports.digest import plural
+from crosswarp.store.briefs import RunBrief, Side, Tile, sides_of
+from crosswarp.web import links
+from crosswarp_jobs.results import BAD, TestResult, format_counts
+
+
+@dataclass(frozen=True)
+class Square:
+    look: str
+    """good, bad, new, warn, going or idle."""
+    symbol: str
+    label: str
+    link: str
+    count: int = 0
+
+    @property
+    def figure(self) -> str:
+        return f"{self.count // 1000}k" if self.count > 999 else str(self.count or "")
+
+
+@dataclass(frozen=True)
+class Heading:
+    above: str
+    text: str
+    label: str
+    link: str | None = None
+    marked: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    side: Side
+    declared: bool
+    squares: list[Square | None]
+
+
+@dataclass(frozen=True)
+class Grid:
+    headings: list[Heading]
+    rows: list[Row]
+
+
+def of_tile(tile: Tile) -> Square:
+    facts = [
+        format_counts(tile.counts),
+        plural(tile.new, "new failure") * bool(tile.new),
+        plural(tile.errors, "lane error") * bool(tile.errors),
+    ]
+    where = f"Run {tile.run} on {tile.side.name}{' (declared)' * tile.declared}"
+    label = ", ".join(filter(None, [f"{where}: {tile.state}{' (allowed)' * tile.allowed}", *facts]))
+    look, symbol = {
+        "passed": ("good", "✓"),
+        "failed": ("warn" if tile.allowed else "new" if tile.new else "bad", "new" if tile.new else "✕"),
+        "incomplete": ("warn", "!"),
+        "cancelled": ("idle", "⊘"),
+    }.get(tile.state, ("going", "…"))
+    link = links.run(tile.run, gpu=None if tile.state == "passed" and not tile.failing else tile.side.name)
+    return Square(look, symbol, label, link, tile.failing)
+
+
+def of_test(test: TestResult, run: RunBrief, link: str) -> Square:
+    kind = f" ({test.fault.kind})" if test.fault else ""
+    label = f"Run {run.number} on {test.lane}{' (declared)' * test.declared}: {test.outcome.replace('_', ' ')}{kind}"
+    if test.outcome in BAD:
+        look, symbol = ("new", "new") if test.status == "new" else ("bad", "✕")
+    elif test.status == "flaky":
+        look, symbol = "warn", "≈"
+    else:
+        look, symbol = {"passed": ("good", "✓"), "xpassed": ("good", "✓"), "not_run": ("warn", "!")}.get(
+            test.outcome, ("idle", "○")
+        )
+    return Square(look, symbol, f"{label}, {test.status}" if test.status else label, link)
+
+
+def by_run(runs: Sequence[RunBrief], square: Callable[[RunBrief, Tile], Square | None], marked: int = 0) -> Grid:
+    """`runs` are in the order of time."""
+    headings: list[Heading] = []
+    dated = None
+    for run in runs:
+        day = datetime.datetime.fromtimestamp(run.created_at)
+        commit = f", commit {run.commit[:10]}" if run.commit else ""
+        # Two dates side by side would touch.
+        above = "" if day.date() == dated or (headings and headings[-1].above) else f"{day:%-d %b}"
+        dated = day.date() if above else dated
+        label = f"Run {run.number}, {day:%-d %b %H:%M}{commit}"
+        headings.append(Heading(above, f"#{run.number}", label, links.run(run.number), run.number == marked))
+    return Grid(headings, _rows(runs, square))
+
+
+def by_day(days: Sequence[datetime.date], runs: Mapping[datetime.date, RunBrief], today: datetime.date) -> Grid:
+    headings = [
+        Heading(
+            f"{day:%b}" if day.day == 1 or day == days[0] else f"{day:%a}"[:2],
+            str(day.day),
+            f"{day:%A %-d %B %Y}",
+            links.run(runs[day].number) if day in runs else None,
+            day == today,
+        )
+        for day in days
+    ]
+    return Grid(headings, _rows([runs.get(day) for day in days], lambda _, tile: of_tile(tile)))
+
+
+def _rows(runs: Sequence[RunBrief | None], square: Callable[[RunBrief, Tile], Square | None]) -> list[Row]:
+    columns = [{side: (run, tile) for side, tile in run.tiles.items()} if run else {} for run in runs]
+    rows = []
+    for side in sides_of(filter(None, reversed(runs))):
+        cells = [column.get(side) for column in columns]
+        declared = any(tile.declared for _, tile in filter(None, cells))
+        rows.append(Row(side, declared, [square(*cell) if cell else None for cell in cells]))
+    return [row for row in rows if any(row.squares)]

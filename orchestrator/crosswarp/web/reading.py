@@ -1,0 +1,103 @@
+"""A few of a run's tests, and its faults, without reading the whole of a large run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from crosswarp.reports import digest
+from crosswarp.store.briefs import RunBrief
+from crosswarp.store.outcomes import tests_of
+from crosswarp.store.sightings import Setback
+from crosswarp.triage.faults import Faults
+from crosswarp.web import links
+from crosswarp.web.visits import Visit
+from crosswarp_jobs.results import FaultResult, RunResult, Status, TestResult
+
+Place = tuple[int, int]
+"""A lane's number and a position in it."""
+
+SMALL = 20_000
+"""Results. A run with no more is read whole where that says more."""
+_FEW_FAILURES, _SAMPLES_PER_LANE, _NAMED = 2000, 5, 8
+
+
+@dataclass(frozen=True)
+class Fault:
+    told: digest.Fault
+    """Its tests are only the first few."""
+    links: list[str]
+    """To those tests."""
+
+    @property
+    def facts(self) -> FaultResult:
+        return self.told.facts
+
+
+def tests_at(visit: Visit, run: RunBrief, places: Iterable[Place]) -> dict[Place, TestResult]:
+    wanted = defaultdict(set)
+    for lane, position in places:
+        wanted[lane].add(position)
+    return {
+        (row["id"], position): test
+        for row, spec in (visit.records.lanes(str(run.number)) if wanted else ())
+        if (positions := sorted(wanted.get(row["id"], ())))
+        for position, test in zip(positions, tests_of(visit.db, row["id"], spec, positions), strict=True)
+    }
+
+
+def bare_result(visit: Visit, run: RunBrief) -> RunResult:
+    """With no tests or compiles."""
+    return RunResult(**dict(visit.records.summary(str(run.number))), tests=[])
+
+
+def faults_of(visit: Visit, run: RunBrief) -> list[Fault]:
+    """In the order of every report."""
+    return visit.site.faults.get(run, "faults", lambda: _faults(visit, run))
+
+
+def _faults(visit: Visit, run: RunBrief) -> list[Fault]:
+    if not (setbacks := visit.sightings.setbacks(run.number)):
+        return []
+    groups: dict[tuple[str, str], list[Setback]] = defaultdict(list)
+    for each in sorted(setbacks, key=lambda each: each.status != "new"):
+        groups[each.kind, each.signature].append(each)
+    samples = {key: _sample(group) for key, group in groups.items()}
+    tests = tests_at(visit, run, (place for places in samples.values() for place in places))
+    lanes, names = bare_result(visit, run).lanes, {lane.number: lane.id for lane in run.lanes}
+    if run.size <= SMALL and len(setbacks) <= _FEW_FAILURES:
+        finder = Faults(str(run.number), lanes)
+        for row, spec in visit.records.lanes(str(run.number)):
+            for test in tests_of(visit.db, row["id"], spec):
+                finder.add(test)
+    else:
+        # Blaming one card takes all that the card ran, so a sample must not try.
+        finder = Faults(str(run.number), [lane.model_copy(update={"cards": []}) for lane in lanes])
+        ids = {test.id for test in tests.values()}
+        peers = ((lane, position) for lane in names for position in visit.sightings.positions_of(lane, ids))
+        for test in tests_at(visit, run, peers).values():
+            finder.add(test)
+    found = []
+    for facts in finder.found():
+        group, places = groups[facts.kind, facts.signature], samples[facts.kind, facts.signature][:_NAMED]
+        facts.tests = len(group)
+        if run.verdict:
+            facts.statuses = Counter[Status](each.status for each in group if each.status)
+        told = digest.Fault(facts, [_without_logs(tests[place]) for place in places], digest.noun(lanes))
+        found.append(Fault(told, [links.test(run.number, names[lane], position) for lane, position in places]))
+    order = list(dict.fromkeys(each.facts.status for each in found))
+    return sorted(found, key=lambda each: (order.index(each.facts.status), -each.facts.tests))
+
+
+def _sample(group: Iterable[Setback]) -> list[Place]:
+    taken, places = Counter[tuple[int, str | None]](), []
+    for each in group:
+        taken[each.lane, each.status] += 1
+        if taken[each.lane, each.status] <= _SAMPLES_PER_LANE:
+            places.append((each.lane, each.position))
+    return places
+
+
+def _without_logs(test: TestResult) -> TestResult:
+    for failure in filter(None, (test.failure, *(attempt.failure for attempt in test.attempts))):
+        failure.log = ""
+    return test

@@ -1,0 +1,83 @@
+"""Compile time: in one run, as report.html has it, and over a job's runs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from crosswarp.reports.compiles import wording
+from crosswarp.reports.compiles.analysis import analyse
+from crosswarp.reports.compiles.html import Section
+from crosswarp.store.activity import Activity
+from crosswarp.store.briefs import LaneBrief, RunBrief, Side
+from crosswarp.web import plots
+from crosswarp.web.reading import SMALL, bare_result
+from crosswarp.web.views.jobs import Line
+from crosswarp.web.views.runs import run_page
+from crosswarp.web.visits import Page, Visit
+
+_RUNS, _KERNELS = 30, 12
+
+
+class Spent(NamedTuple):
+    lane: LaneBrief
+    kernel: str
+    partial: bool
+    compiles: int
+    seconds: float
+
+
+def of_run(visit: Visit) -> Page:
+    records, number = visit.records, str(visit.run.number)
+    if visit.run.size <= SMALL:
+        result = records.result(number)
+    else:
+        result, lanes = bare_result(visit, visit.run), records.lanes(number)
+        result.reference = lanes[0][1].reference
+        result.compiles = [each for row, spec in lanes for each in records.compiles.of_lane(row["id"], spec)]
+    analysis = analyse(result)
+    page = run_page(visit, "run_compiles.html", live=False, compiles=Section(analysis) if analysis else None)
+    page.data["run"] = result
+    return page
+
+
+def trends(visit: Visit) -> Page:
+    line = Line(visit, visit.job_name, as_asked=True)
+    spent = [each for run in line.runs(_RUNS) if run.verdict for each in _spent(visit, run)]
+    runs, words = sorted({each.lane.run for each in spent}), visit.text("q").lower().split()
+    by_kernel = defaultdict(list)
+    for each in spent:
+        if all(word in each.kernel.lower() for word in words):
+            by_kernel[each.kernel].append(each)
+    costliest = sorted(by_kernel, key=lambda kernel: -sum(each.seconds for each in by_kernel[kernel]))
+    return Page(
+        "job_compiles.html",
+        line=line,
+        runs=runs,
+        total=_plot(runs, spent, mean=False) if spent else None,
+        mean=_plot(runs, spent, mean=True) if spent else None,
+        kernels={kernel: _plot(runs, by_kernel[kernel], mean=True) for kernel in costliest[:_KERNELS]},
+        left_out=len(costliest[_KERNELS:]),
+        variants=list(dict.fromkeys(each.lane.side.variant for each in spent)),
+        frame=plots,
+        wording=wording,
+    )
+
+
+def _spent(visit: Visit, run: RunBrief) -> list[Spent]:
+    lanes = {lane.number: lane for lane in run.lanes}
+    totals = visit.site.totals.get(run, "compiles", lambda: Activity(visit.db).compile_totals(run.number))
+    return [
+        Spent(lanes[lane], kernel, bool(partial), count, seconds) for lane, kernel, partial, count, seconds in totals
+    ]
+
+
+def _plot(runs: Sequence[int], spent: Iterable[Spent], *, mean: bool) -> plots.Plot:
+    groups: dict[tuple[Side, bool, bool], dict[int, list[Spent]]] = defaultdict(lambda: defaultdict(list))
+    for each in spent:
+        groups[each.lane.side, each.lane.declared, each.partial][each.lane.run].append(each)
+
+    def value(parts: Sequence[Spent]) -> float:
+        return sum(each.seconds for each in parts) / (sum(each.compiles for each in parts) if mean else 1)
+
+    series = [plots.Series(*key, {run: value(parts) for run, parts in group.items()}) for key, group in groups.items()]
+    return plots.Plot(runs, series)

@@ -1,0 +1,60 @@
+"""The farm: its cards, its queue and its schedules."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crosswarp.store.briefs import LaneBrief, RunBrief
+from crosswarp.store.schedules import Schedules
+from crosswarp.web.visits import Page, Visit
+from crosswarp_jobs.farm import CardStatus
+from crosswarp_jobs.gpu_types import CPU
+
+_MOST_LANES = 300
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The cards of one type."""
+
+    gpu_type: str
+    declared: int
+    states: Counter[str]
+    waiting: int
+
+
+def pools(cards: Sequence[CardStatus], going: Sequence[RunBrief]) -> list[Pool]:
+    waiting = Counter(
+        lane.side.gpu_type for run in going for lane in run.lanes if _waits(lane) and lane.kind != "compile"
+    )
+    found = []
+    for gpu_type in sorted({card.gpu_type for card in cards}, key=lambda name: (name == CPU, name)):
+        own = [card for card in cards if card.gpu_type == gpu_type]
+        states = Counter[str](card.state for card in own)
+        found.append(Pool(gpu_type, sum(card.declared for card in own), states, waiting[gpu_type]))
+    return found
+
+
+def farm(visit: Visit) -> Page:
+    going, store = visit.briefs.unfinished(), Schedules(visit.db)
+    lanes = [(run, lane) for run in going for lane in run.lanes if not lane.verdict]
+    lanes.sort(key=lambda pair: (_waits(pair[1]), pair[0].number))
+    return Page(
+        "farm.html",
+        live=True,
+        now=time.time(),
+        pools=pools(visit.cards, going),
+        cards=sorted(visit.cards, key=lambda card: (card.gpu_type == CPU, card.gpu_type, card.id)),
+        lanes=lanes[:_MOST_LANES],
+        left_out=len(lanes[_MOST_LANES:]),
+        waits=_waits,
+        schedules=[
+            (each, next(iter(visit.briefs.latest(1, schedule=each.name)), None))
+            for each in (store.all() if visit.site.is_farm else ())
+        ],
+    )
+
+
+def _waits(lane: LaneBrief) -> bool:
+    return not lane.verdict and lane.state.startswith(("waiting", "queued"))

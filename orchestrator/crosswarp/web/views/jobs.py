@@ -1,0 +1,99 @@
+"""A job over time: its nightly grid."""
+
+import datetime
+import zoneinfo
+
+from crosswarp.store.briefs import RunBrief
+from crosswarp.web import grids, links
+from crosswarp.web.reading import faults_of
+from crosswarp.web.visits import Page, Visit
+from crosswarp_jobs.errors import InputError
+
+_COLUMNS, _RECENT = 28, 10
+
+
+class Line:
+    """The runs that stand for a job: those of its schedule if it has one, and never a narrowed one."""
+
+    def __init__(self, visit: Visit, name: str, *, as_asked: bool = False) -> None:
+        self.name, self._briefs = name, visit.briefs
+        self.schedules = visit.briefs.schedules_of(name)
+        self.schedule = next(iter(self.schedules), None)
+        if as_asked and visit.choice("runs", ["all"]):
+            self.schedule = None
+        elif as_asked:
+            self.schedule = visit.choice("schedule", self.schedules) or self.schedule
+        self.zone = zoneinfo.ZoneInfo(self.schedules[self.schedule]) if self.schedule else None
+        self._equal = {"job_name": name} | ({"schedule": self.schedule} if self.schedule else {"narrowed": False})
+
+    def runs(self, count: int, before: int | None = None) -> list[RunBrief]:
+        """The oldest first."""
+        return self._briefs.latest(count, before, **self._equal)[::-1]
+
+    def latest(self) -> RunBrief | None:
+        return next(iter(self.runs(1)), None)
+
+    def day_of(self, moment: float) -> datetime.date:
+        return datetime.datetime.fromtimestamp(moment, self.zone).date()
+
+    def last_day(self, count: int) -> datetime.date:
+        """Today, so that a night with no run shows; but the last run's day where the grid would then be empty."""
+        today, latest = datetime.datetime.now(self.zone).date(), self.latest()
+        return day if latest and (today - (day := self.day_of(latest.created_at))).days >= count else today
+
+    def by_run(self, count: int, before: int | None = None) -> grids.Grid:
+        return grids.by_run(self.runs(count, before), lambda _, tile: grids.of_tile(tile))
+
+    def by_day(self, count: int, last: datetime.date | None = None) -> grids.Grid:
+        last = last or self.last_day(count)
+        days = [last - datetime.timedelta(back) for back in range(count - 1, -2, -1)]
+        start, end = (datetime.datetime.combine(days[at], datetime.time(), self.zone).timestamp() for at in (0, -1))
+        begun = self._briefs.begun_between(start, end, **self._equal)
+        # A day's last run counts, but a cancelled one only where the day has no other.
+        begun.sort(key=lambda each: each[2] != "cancelled")
+        chosen = {self.day_of(moment): number for number, moment, _ in begun}
+        runs = {self.day_of(run.created_at): run for run in self._briefs.numbered(chosen.values())}
+        return grids.by_day(days[:-1], runs, datetime.datetime.now(self.zone).date())
+
+
+def grid(visit: Visit) -> Page:
+    line = Line(visit, visit.job_name, as_asked=True)
+    if (by := visit.choice("by", ["day", "run"], "day")) == "day":
+        last = _day(visit.text("until")) or line.last_day(_COLUMNS)
+        shown = line.by_day(_COLUMNS, last)
+        earlier = visit.changed(until=last - datetime.timedelta(_COLUMNS))
+    else:
+        runs = line.runs(_COLUMNS + 1, before := visit.number("before", 0))
+        shown = line.by_run(_COLUMNS, before)
+        earlier = visit.changed(before=runs[1].number) if len(runs) > _COLUMNS else ""
+    latest = line.latest()
+    return Page(
+        "job.html",
+        live=True,
+        line=line,
+        by=by,
+        grid=shown,
+        earlier=earlier,
+        latest=latest,
+        faults=faults_of(visit, latest) if latest else [],
+        runs=visit.briefs.latest(_RECENT, job_name=line.name),
+        square=grids.of_tile,
+    )
+
+
+def latest(visit: Visit) -> str:
+    run = Line(visit, visit.job_name, as_asked=True).latest()
+    if run is None:
+        return links.job(visit.job_name)
+    gpu = visit.text("gpu")
+    return links.run(run.number, gpu=gpu if any(gpu in (side.name, side.gpu_type) for side in run.tiles) else None)
+
+
+def _day(text: str) -> datetime.date | None:
+    try:
+        day = datetime.date.fromisoformat(text) if text else None
+    except ValueError:
+        day = datetime.date.min
+    if day and not 1971 < day.year < 9999:
+        raise InputError(f'until is "{text[:40]}". Write a day such as 2026-03-31.')
+    return day

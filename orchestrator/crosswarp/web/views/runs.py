@@ -1,0 +1,90 @@
+"""One run: its faults, its matrix of tests, and its lanes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from crosswarp.reports import triage
+from crosswarp.repro.wording import sentences
+from crosswarp.store.activity import Activity
+from crosswarp.store.briefs import LaneBrief, Side, sides_of
+from crosswarp.store.matrix import AMONG_FAILURES, FILTERS, Matrix, Query
+from crosswarp.web import links
+from crosswarp.web.reading import SMALL, bare_result, faults_of, tests_at
+from crosswarp.web.visits import Page, Visit
+from crosswarp_jobs.results import TestResult, Vanished
+
+_PER_PAGE, _MOST_WORDS = 100, 20
+
+
+@dataclass(frozen=True)
+class Cell:
+    test: TestResult
+    link: str
+    pending: bool
+
+
+@dataclass(frozen=True)
+class Row:
+    suite: str | None
+    name: str
+    disagrees: bool
+    cells: dict[Side, list[Cell]]
+    """A lane may have an id more than once."""
+
+
+def run_page(visit: Visit, template: str, *, live: bool = True, **data: object) -> Page:
+    """With what every tab of a run shows at its top."""
+    run, result = visit.run, bare_result(visit, visit.run)
+    has_compiles = Activity(visit.db).has_compiles([run.number])
+    return Page(template, live=live and not run.verdict, brief=run, run=result, has_compiles=has_compiles, **data)
+
+
+def overview(visit: Visit) -> Page:
+    chosen, faults = {lane.id for lane in _chosen(visit)}, faults_of(visit, visit.run)
+    result = bare_result(visit, visit.run)
+    return run_page(
+        visit,
+        "run.html",
+        faults=[each for each in faults if not chosen or chosen.intersection(each.facts.lanes)],
+        chosen=chosen,
+        repeated=sentences(result),
+        caveats=triage.caveats(result, [each.told for each in faults]),
+        **_matrix(visit, "all" if visit.run.size <= SMALL and not chosen else "failing"),
+    )
+
+
+def tests(visit: Visit) -> Page:
+    return run_page(visit, "run_tests.html", **_matrix(visit, "all"))
+
+
+def lanes(visit: Visit) -> Page:
+    result, sql = bare_result(visit, visit.run), "SELECT title, text FROM logs WHERE lane = ? ORDER BY rowid LIMIT 50"
+    for lane in visit.run.lanes:
+        result.vanished += [Vanished(id=name, lane=lane.id) for name in visit.records.history.vanished(lane.number)]
+    logs = {lane.id: visit.db.execute(sql, (lane.number,)).fetchall() for lane in visit.run.lanes}
+    return run_page(visit, "run_lanes.html", logs=logs, asides=triage.asides(result))
+
+
+def _chosen(visit: Visit) -> list[LaneBrief]:
+    names = dict.fromkeys(name for side in sides_of([visit.run]) for name in (side.gpu_type, side.name))
+    gpu = visit.choice("gpu", names)
+    return [lane for lane in visit.run.lanes if gpu in (lane.side.gpu_type, lane.side.name)]
+
+
+def _matrix(visit: Visit, usually: str) -> dict[str, Any]:
+    run, show, page = visit.run, visit.choice("show", FILTERS, usually), visit.number("page", 1)
+    query = Query(visit.text("q")[:8000].split()[:_MOST_WORDS], show, [lane.number for lane in _chosen(visit)])
+    few = show in AMONG_FAILURES
+    matrix = visit.site.matrices.get(run, few, lambda: Matrix(visit.site.home, run.lanes, only_failures=few))
+    lines, count = matrix.page(query, (page - 1) * _PER_PAGE, _PER_PAGE)
+    by_number = {lane.number: lane for lane in run.lanes}
+    # The matrix has a connection of its own, and may have seen a lane collect its tests since this page began.
+    places = [place for line in lines for place in sorted(line.places)[:200] if by_number[place[0]].total]
+    found, rows = tests_at(visit, run, places), []
+    for line in lines:
+        rows.append(row := Row(line.suite, line.name, line.disagrees, {}))
+        for number, position in sorted(found.keys() & line.places):
+            lane, test = by_number[number], found[number, position]
+            cell = Cell(test, links.test(run.number, lane.id, position), test.outcome == "not_run" and not lane.verdict)
+            row.cells.setdefault(lane.side, []).append(cell)
+    return {"rows": rows, "count": count, "show": show, "page": page, "per_page": _PER_PAGE, "filters": FILTERS}

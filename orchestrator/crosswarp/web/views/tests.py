@@ -1,0 +1,126 @@
+"""One test in one lane: its failure, stack, output and history, and the command that repeats it."""
+
+import re
+import shlex
+import sqlite3
+from dataclasses import dataclass
+
+from starlette.responses import PlainTextResponse, Response
+
+from crosswarp.reports import digest
+from crosswarp.store.briefs import LaneBrief, RunBrief, Tile
+from crosswarp.triage.history import changes
+from crosswarp.web import grids, links
+from crosswarp.web.reading import bare_result, tests_at
+from crosswarp.web.rendering import headers
+from crosswarp.web.visits import Page, Visit
+from crosswarp_jobs.errors import NotFoundError
+from crosswarp_jobs.postmortem import SECTIONS
+from crosswarp_jobs.results import BAD, TestResult, with_output
+
+_HISTORY, _LONGEST_SHOWN = 20, 200_000
+_SECTION = re.compile(rf"^----- ({'|'.join(SECTIONS)}) -----\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Try:
+    row: sqlite3.Row
+    sections: list[tuple[str, str]]
+
+
+def test(visit: Visit) -> Page:
+    run, (lane, position) = visit.run, _locate(visit)
+    found = tests_at(visit, run, [(lane.number, position)])[lane.number, position]
+    result = bare_result(visit, run)
+    peers = [
+        (each, *peer)
+        for each in run.lanes
+        if each.suite == lane.suite and (peer := _find(visit, run, each, found.id, position))
+    ]
+    where = ["--lane", lane.id] if lane.suite or lane.side.variant else ["--gpu", lane.side.gpu_type]
+    command = shlex.join(["crosswarp", "repro", str(run.number), found.id, *where])
+    return Page(
+        "test.html",
+        live=found.outcome == "not_run" and not lane.verdict,
+        brief=run,
+        lane=next(each for each in result.lanes if each.id == lane.id),
+        test=found,
+        position=position,
+        peers=peers,
+        command=visit.command(command) if lane.kind in ("pytest", "command") else None,
+        changes=changes(found.last_good, found.since) if found.last_good and found.since else [],
+        tries=[Try(row, _sections(row)) for row in _attempts(visit, lane, position)],
+        history=_history(visit, lane, found.id, position),
+    )
+
+
+def log(visit: Visit) -> Response:
+    rows = _attempts(visit, *_locate(visit))
+    parts = [
+        f"== attempt {number}: {row['outcome'] or 'running'} on {row['card']}{' (declared)' * row['declared']}\n"
+        + with_output(row["report"], row["output"])
+        for number, row in enumerate(rows, 1)
+    ]
+    return PlainTextResponse(digest.printable("\n".join(parts)), headers=headers())
+
+
+def _locate(visit: Visit) -> tuple[LaneBrief, int]:
+    """By `at` or by `id`. With no lane named, one in which the test failed is preferred."""
+    run, named = visit.run, visit.choice("lane", [lane.id for lane in visit.run.lanes])
+    lanes = [lane for lane in run.lanes if named in ("", lane.id)]
+    if visit.text("at"):
+        position = visit.number("at", 0, lowest=0)
+        if visit.sightings.name_at(lanes[0].number, position) is None:
+            raise NotFoundError(f"Lane {lanes[0].id} of run {run.number} has no test at {position}.")
+        return lanes[0], position
+    name = visit.records.find_test(str(run.number), visit.required("id"))
+    places = {(lane.number, at): lane for lane in lanes for at in visit.sightings.positions_of(lane.number, [name])}
+    if not (found := tests_at(visit, run, places)):
+        raise NotFoundError(f"Lane {named} of run {run.number} does not have that test.")
+    place = min(found, key=lambda place: found[place].fault is None)
+    return places[place], place[1]
+
+
+def _find(visit: Visit, run: RunBrief, lane: LaneBrief, name: str, near: int) -> tuple[TestResult, str] | None:
+    if (position := visit.sightings.position_of(lane.number, name, near)) is None:
+        return None
+    found = tests_at(visit, run, [(lane.number, position)])[lane.number, position]
+    return found, links.test(run.number, lane.id, position)
+
+
+def _history(visit: Visit, lane: LaneBrief, name: str, position: int) -> grids.Grid:
+    run = visit.run
+    equal = {"job_name": run.job_name} | ({"schedule": run.schedule} if run.schedule else {"narrowed": False})
+    others = visit.briefs.latest(_HISTORY, **equal)
+    if len(others) == _HISTORY and others[-1].number > run.number:
+        others = visit.briefs.latest(_HISTORY - 1, run.number, **equal)
+
+    def square(each: RunBrief, tile: Tile) -> grids.Square | None:
+        same = next((other for other in tile.lanes if other.suite == lane.suite), None)
+        found = same and _find(visit, each, same, name, position)
+        return grids.of_test(found[0], each, found[1]) if found else None
+
+    runs = {each.number: each for each in (*others, run)}
+    return grids.by_run([runs[number] for number in sorted(runs)], square, run.number)
+
+
+def _attempts(visit: Visit, lane: LaneBrief, position: int) -> list[sqlite3.Row]:
+    sql = (
+        "SELECT attempts.*, card, declared, kind FROM attempts JOIN leases ON leases.id = lease"
+        " LEFT JOIN failures ON attempt = attempts.id WHERE attempts.lane = ? AND position = ? ORDER BY attempts.id"
+    )
+    return visit.db.execute(sql, (lane.number, position)).fetchall()
+
+
+def _sections(attempt: sqlite3.Row) -> list[tuple[str, str]]:
+    first, *rest = _SECTION.split(attempt["report"])
+    found = [("stack" if attempt["outcome"] in BAD else "reason", first), ("output", attempt["output"])]
+    found += zip(rest[::2], rest[1::2], strict=True)
+    return [(title, _shortened(text.strip("\n"))) for title, text in found if text.strip()]
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= _LONGEST_SHOWN:
+        return text
+    half = _LONGEST_SHOWN // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters are only in the plain log.]\n{text[-half:]}"
