@@ -30,6 +30,8 @@ MESSAGES = {
         "RuntimeError: Triton Error [HIP]:  Code: 209, Messsage: no kernel image is available for execution",
         "ValueError: num_ctas > 1 not supported on gfx942",
         "RuntimeError: FlashAttention only supports Ampere GPUs or newer.",
+        "RuntimeError: packed kernels cannot run on this GPU",
+        "RuntimeError: dispatch failed: missing kernel for xpu",
     ],
     "compile_error": [
         "CompileTimeAssertionFailure: at 2:4:\n    # CUDA out of memory\n    ^\nthis block size is not supported",
@@ -47,11 +49,19 @@ MESSAGES = {
         "main.c:5:10: fatal error: Python.h: No such file or directory\n"
         "subprocess.CalledProcessError: Command '['/usr/bin/gcc', 'main.c']' returned non-zero exit status 1.",
         "building\n  /bin/sh: 1: icpx: not found",
+        "RuntimeError: no usable GPU is visible here",
+        "RuntimeError: this package needs torch>=2.6, and you have 2.4.0",
+        "OSError: [Errno 36] File name too long: 'k'",
+        'Traceback (most recent call last):\n  File "/v/site-packages/triton/knobs2.py", line 1, in <module>\nKeyError: 3',
     ],
+    "mismatch": ["ValueError: the output contains NaN"],
     "hang": ["E   Failed: Timeout (>60.0s) from pytest-timeout."],
     "error": [
         "",
         "RuntimeError: Triton Error [CUDA]: invalid argument",
+        "TypeError: Unsupported type: <class 'numpy.int64'>",
+        "FileNotFoundError: [Errno 2] No such file or directory: 'golden.pt'",
+        "ValueError: cannot convert float NaN to integer",
         "RuntimeError: Native API failed. Native API returns: 45 (UR_RESULT_ERROR_INVALID_ARGUMENT)",
         "RuntimeError: Native API failed. Native API returns: 4 (UR_RESULT_ERROR_INVALID_VALUE)",
         "RuntimeError: Triton Error [ZE]: 0x78000004",
@@ -76,6 +86,9 @@ def test_each_message_has_its_own_signature():
         ("no /tmp/tmpab12cd_9/k.cubin at 0x7f00aa", "no /scratch/u/tmpzz99yy11/k.cubin at 0x55bb"),
         ("shapes (4x128 and 64x2) of torch.float16", "shapes (16x8 and 1x1024) of torch.bfloat16"),
         ("bad size [2, 3] on cuda:0 after 1.5s", "bad size [7, 8, 9] on cuda:7 after 20s"),
+        ("%r12 of #blocked1 is v2f16 on NVIDIA H100", "%r7 of #blocked3 is v2bf16 on NVIDIA GeForce RTX 4090"),
+        ("Intel(R) Arc(TM) A770 Graphics, 2.6.0+xpu", "Intel(R) Data Center GPU Max 1550, 2.7.1"),
+        ("\"addmm\" not implemented for 'Half'", "\"addmm\" not implemented for 'Int'"),
         ("card 0000:3b:00.0 at https://a.example/x", "card 0001:af:00.0 at https://b.example/y"),
     ],
 )

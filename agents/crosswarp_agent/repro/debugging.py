@@ -6,7 +6,7 @@ SYNCHRONOUS = {
     "CUDA_LAUNCH_BLOCKING": "1",
     "HIP_LAUNCH_BLOCKING": "1",
     "AMD_SERIALIZE_KERNEL": "3",
-    # Intel's runtime has had both names. 2 means that each call blocks until the device is done.
+    # Intel's runtime reads the first name, and older releases the second. With 2, each call blocks.
     "UR_L0_SERIALIZE": "2",
     "ZE_SERIALIZE": "2",
 }

@@ -28,7 +28,7 @@ def explain(evidence: Evidence) -> Finding:
         kinds = [kind for kind in KINDS if kind != "mismatch"]
         hit = first_hit(book.select("cause", kinds), book.unsurvived(evidence.output))
     hit = hit or wrapper
-    if hit is None or hit.rule.kind == "error":
+    if hit is None or (hit.rule.kind, hit.rule.strength) == ("error", "wrapper"):
         return _unnamed(evidence, messages, frames)
     if hit.rule.kind == "compile_error":
         return _rejected_kernel(chain, messages, frames)
@@ -51,7 +51,8 @@ def _unnamed(evidence: Evidence, messages: list[list[str]], frames: list[Frame])
     book, chain = rulebook(), evidence.chain
     index = _telling(chain)
     root, (line, text) = chain[index], reason(messages[index])
-    if root.frames and book.front_end_frames.search(root.frames[-1].path) and _compiles(chain, frames):
+    place = root.frames[-1].place if root.frames else ""
+    if book.source_readers.search(place) or (book.front_end_frames.search(place) and _compiles(chain, frames)):
         return _rejected_kernel(chain, messages, frames)
     asserted = root.type in ASSERTIONS
     own = own_frame(root.frames)
@@ -65,7 +66,7 @@ def _unnamed(evidence: Evidence, messages: list[list[str]], frames: list[Frame])
         return hang(frames, line) if hit.rule.kind == "hang" else from_hit(hit, frames, evidence.output)
     name = messages[index][0].partition(":")[0].rpartition(".")[2]
     what = ": ".join(filter(None, (name, gist(text, evidence.parameters)))) if name.isidentifier() else gist(line)
-    if root.frames and book.compiler_frames.search(root.frames[-1].place):
+    if book.compiler_frames.search(place):
         return Finding("compiler_crash", placed(what or "no message", frames), line)
     if _sets_up(root) or (asserted and own and _ASKS_FOR_A_DEVICE.match(own.source)):
         return Finding("environment", what or "no message", line)

@@ -40,6 +40,7 @@ class Rulebook:
     compiler_frames: re.Pattern[str]
     compiler_callers: re.Pattern[str]
     front_end_frames: re.Pattern[str]
+    source_readers: re.Pattern[str]
     set_up_frames: re.Pattern[str]
     compiler_natives: re.Pattern[str]
 

@@ -26,10 +26,10 @@ survived:
   - "recompiling"
   - "to enable device-side assertions"
 
-# Regular expressions over a frame's path. The compiler's and its callers' are over `path:function`.
+# Regular expressions over a frame's path. All but the libraries' are over `path:function`.
 frames:
   library_frames:
-    - '-packages/(?:torch|triton|numpy|_pytest|pytest\w*|pluggy|xdist|execnet|intel_extension_for_pytorch)[/.]'
+    - '-packages/(?:torch|triton|numpy|_pytest|pytest\w*|pluggy|xdist|execnet|torchvision|intel_extension_for_pytorch)[/.]'
     - '(?:^|/)triton/(?:runtime/|compiler/|language/|backends/|testing\.py)'
     - '(?:^|/)torch/(?:_\w{1,30}|nn|cuda|xpu|autograd|testing|utils|optim)[/.]'
     - '/lib(?:64)?/python3[.\dt]{0,4}/(?!site-packages|dist-packages)'
@@ -44,12 +44,17 @@ frames:
     - 'triton/backends/intel/driver\.py:load_binary'
   front_end_frames:
     - 'triton/language/|triton/compiler/code_generator\.py'
+  # Triton reads a kernel's source for its cache key before it compiles, and may reject it there.
+  source_readers:
+    - 'triton/runtime/jit\.py:(?:visit_\w+|record_reference)$'
   set_up_frames:
     - 'triton/(?:runtime/(?:build|cache|driver)|common/build|knobs|windows_utils)\.py'
     - 'triton/backends/\w{1,20}/driver\.py:(?:\w{0,20}_dirs?|find_\w+|_get_path_\w+|compile_module_from_src)$'
     - 'triton/backends/\w{1,20}/compiler\.py:(?:_path_to_\w+|path_to_\w+|get_ptxas\w*|ptx_get_version)$'
     - 'python3[.\dt]*/subprocess\.py:_execute_child'
-    - 'torch/(?:cuda|xpu)/__init__\.py:(?:_lazy_init|init)$'
+    - 'torch/(?:cuda|xpu)/__init__\.py:(?:_lazy_init|init|is_available|\w*device_count\w*|\w*(?:nvml|amdsmi)\w*)$'
+    - '-packages/(?:torch|triton|numpy|intel_)[\w/]*\.py:<module>$'
+    - 'torch/_inductor/(?:codecache\.py:write|cpp_builder\.py:(?:get|check|_is)_|cpu_vec_isa\.py)'
     - 'torch/utils/cpp_extension\.py|torch/_ops\.py:load_library|ctypes/__init__\.py'
   # Over a line of a native stack.
   compiler_natives:
@@ -175,7 +180,7 @@ rules:
   # Resources of one kernel
   - kind: out_of_resources
     name: out of resource
-    keep: 'out of resource: ([^,.]{1,60})'
+    keep: 'out of resource: ([^,.]{1,60}?)(?:[,.]| Required|$)'
     when: ["out of resource: "]
   - kind: out_of_resources
     name: too many resources for launch
@@ -228,7 +233,9 @@ rules:
       - "not support shared memory of"
 
   - kind: environment
-    when: ["cannot allocate memory in static TLS block"]
+    when: ["cannot allocate memory in static TLS block", "registered more than once", "inconsistency in registered"]
+  - kind: error
+    when: ["Cannot re-initialize CUDA in forked", "Cannot re-initialize XPU in forked"]
 
   # Memory
   - kind: out_of_memory
@@ -296,7 +303,7 @@ rules:
   - kind: environment
     name: missing header
     keep: 'fatal error: ''?([\w./+-]{1,80})'
-    when: ["fatal error: *.h*No such file", "fatal error: *.h*file not found"]
+    when: ["fatal error: *: No such file", "fatal error: '*' file not found"]
   - kind: environment
     name: no space left on device
     when: ["No space left on device", "Disk quota exceeded"]
@@ -356,11 +363,15 @@ rules:
       - "compatible backends for target"
       - "refusing to mix ROCm installations"
       - "does not point to a valid libamdhip64"
-      - "Cannot read*TensileLibrary"
+      - "error*TensileLibrary"
+      - "partially initialized module"
+      - "disk I/O error"
+      - "ncclSystemError"
       - "cannot find ROCm device library"
       - "libdevice*not found"
       - "Unable to load any of {lib"
       - "Could not load library lib"
+      - "not load symbol"
       - "sycl headers not found"
       - "invalid ELF header"
       - "wrong ELF class"
@@ -463,6 +474,10 @@ rules:
     keep: '''(\w{1,40}::[\w.]{1,100})''.{0,40}?(?:for|from) the ''?(\w+)'
     when: ["is not currently implemented for the", "Could not run '*' with arguments from the"]
   - kind: unsupported
+    name: not implemented for this type
+    keep: '"(\w{1,100})" not implemented'
+    when: ["\" not implemented for '"]
+  - kind: unsupported
     name: no kernel image for this device
     when: ["no kernel image is available", "NoBinaryForGpu", "NO_BINARY_FOR_GPU", "NoKernelImageForDevice",
            "Unable to find code object for all current devices", "No compatible code objects found"]
@@ -502,7 +517,6 @@ rules:
       - "requires*compute capability"
       - "too old to be supported by the triton"
       - "is not compatible with the current PyTorch installation"
-      - "\" not implemented for '"
       - "Sub-group size * is not supported"
       - "input_precision must be one of"
       - "ERROR_UNSUPPORTED_FEATURE"
@@ -701,7 +715,7 @@ rules:
   - kind: environment
     strength: wrapper
     when: ["device kernel image is invalid", "could not create an engine", "CUDA_ERROR_INVALID_IMAGE",
-           "Error building extension", "DNN_STATUS_NOT_INITIALIZED"]
+           "Error building extension", "_STATUS_NOT_INITIALIZED", "CUDA error: file not found"]
   - kind: device_fault
     strength: wrapper
     when: ["_STATUS_EXECUTION_FAILED", "ERROR_DEVICE_NOT_AVAILABLE"]
@@ -738,7 +752,7 @@ rules:
     keep: '(\w*(?:Error|Unsupported\w*): .*)'
     when: ["unsupported operand type", "not supported between instances", "object does not support", "unsupported format",
            "_dynamo.exc.Unsupported", "UnsupportedOperation", "unsupported pickle", "unsupported operation: ",
-           "must be on the same", "to be on the same"]
+           "must be on the same", "to be on the same", "TypeError: *unsupported", "maximum recursion depth"]
   - kind: hang
     strength: hint
     when: ["TimeoutError", "timed out after", "timed out waiting", "deadlock detected", "did not finish within",
@@ -817,7 +831,11 @@ rules:
     when: ["not close", "max*diff", "relative error", "relative diff", "abs*diff", "tolerance", "allclose", "GradcheckError",
            "accuracy*fail", "fail_accuracy", "results*differ", "results*mismatch", "outputs*differ", "output mismatch",
            "numerical mismatch", "not match*reference", "differs from*reference", "incorrect result", "wrong result", "Expected to find*did not find",
-           "Expected to not find", "values differ", "do not agree"]
+           "Expected to not find", "values differ", "do not agree", "mismatch between*triton", "mismatch between*reference"]
+  - kind: mismatch
+    strength: hint
+    when: [found, detected, contain, " in ", "has ", produce, returned]
+    about: [nan, "non.?finite", "inf values"]
   - kind: out_of_memory
     strength: hint
     when: ["out of memory", "failed to allocate", "unable to allocate", "not enough memory", "insufficient memory",
@@ -894,35 +912,59 @@ rules:
   - kind: unsupported
     strength: hint
     placed: true
-    when: [require, "needs ", "or newer", "or higher", "or later", "Expected is_sm", "not have", "not available", "not compatible", "incompatible"]
+    when: [require, "needs ", "or newer", "or higher", "or later", "Expected is_sm", "not have", "not available",
+           "unavailable", "not compatible", "incompatible", "not run", "not be used", "not work", "no compiled", "too old"]
     about: ['sm_?\d+a?', 'gfx\w+', capability, volta, turing, ampere, ada, hopper, blackwell, 'cdna\d?', 'mi\d{3}x?', h100, a100,
-            "(?:this|your|current) (?:device|gpu|hardware|platform|architecture)", "aspect", "tensor core", dpas, xmx, tma]
+            "(?:this|your|current) (?:device|gpu|hardware|platform|architecture|back ?end)", "aspect", "tensor core", dpas,
+            xmx, tma]
+  - kind: unsupported
+    strength: hint
+    placed: true
+    when: ["no ", missing]
+    about: ['(?:no|missing)(?: \w+){0,2} (?:kernel|implementation|algorithm|lowering|intrinsic)s? (?:for|found|available|on)']
+  # No device at all, and then software of the wrong version.
+  - kind: environment
+    strength: hint
+    when: [available, visible, found, detected, present, zero]
+    about: ['(?:no|number of)(?: [\w-]+){0,3} (?:[gx]pu|device|accelerator|platform|driver)']
+  - kind: environment
+    strength: hint
+    when: [require, needs, "newer", "older", "at least", "mismatch", "not match", "incompatible", "not compatible", "built with",
+           "built against", "built for"]
+    about: ['(?:(?:py)?torch|triton|numpy|python|cuda|cudnn|rocm|oneapi|gcc|glibc|transformers) ?(?:[<>=]{1,2} ?| v?)\d+\.\d+',
+            '(?:installed|driver|runtime|toolkit|library|compiler|package|abi) version', toolkit, driver, abi]
+  # Of the system's errors, these few are as often the program's own doing.
+  - kind: environment
+    strength: hint
+    when: ["[Errno ", "[WinError "]
+    about: ['(?:errno|winerror) (?!(?:2|3|9|17|20|21|22|32)\])\d+']
   - kind: environment
     strength: hint
     when: ["not found", "is empty", "import failed", "n't find", "not find", "to find", "not locate", "to locate", "not be found", "missing", "not detected",
            "not available", "unavailable", "no available", "not load", "to load", "not be loaded", "not open", "to open",
            "not initiali", "to initiali", "initialization fail", "setup failed", "not set", "too old", "outdated", "upgrade",
-           "compiled without", "built without", "not compiled", "not built", "compiled with", "initialization error", "init failed", "not enabled", "was compiled", "reinstall",
+           "compiled without", "built without", "not compiled", "not built", "compiled with", "initialization error", "init failed", "not enabled", "was compiled", "reinstall", "initialization of",
            "no such file", "not exist", "permission"]
     about: [driver, runtime, "librar(?:y|ies)", 'lib\w+\.so', '\w+\.dll', compiler, toolkit, toolchain, header, plugin, adapter, "device ?list", "numpy is", package, extension,
             "(?:cuda|rocm|hip|xpu|sycl|oneapi|cudnn|nccl|triton|torch)[ _](?:is|was|not|home|path|root|version|support|setup|install\\w*)",
             "without (?:cuda|rocm|xpu)", "(?:cuda|rocm|hip|xpu) (?:device|unavailable)", gpu, accelerator, "level[ _-]zero", opencl, nvml, nvcc, ptxas, cuobjdump, nvdisasm,
-            hipcc, icpx, ocloc, gcc, clang, ninja, cmake, "cache dir\\w*"]
+            hipcc, icpx, ocloc, gcc, clang, ninja, cmake, "cache dir\\w*", '/dev/\w+', "extension module"]
   # A process's last words before SIGABRT. They sharpen the signature and leave the kind alone.
   - kind: abort
     strength: hint
     keep: 'what\(\): +(.*)|Assertion [`''](.{1,400})'' failed|(Abort was called).{0,40}'
     when: ["what(): ", "Assertion `*failed", "Abort was called"]
+  # Which of its checks the allocator trips over differs from run to run.
   - kind: abort
     strength: hint
+    name: corrupted heap
     when:
-      - "terminate called"
       - "double free"
-      - "free(): invalid"
+      - "free(): "
       - "malloc(): "
       - "munmap_chunk(): "
       - "corrupted size"
       - "corrupted double-linked list"
-      - "stack smashing detected"
-      - "buffer overflow detected"
-      - "pure virtual method called"
+  - kind: abort
+    strength: hint
+    when: ["terminate called", "stack smashing detected", "buffer overflow detected", "pure virtual method called"]

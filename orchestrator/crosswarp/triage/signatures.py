@@ -12,14 +12,19 @@ _LONGEST_READ = 500
 
 _SENTENCE_END = re.compile(r"(?<=\w\w|\w[)'`\"\]])[.!?] +(?=[A-Z(`])")
 _DTYPE = re.compile(
-    r"\b(?:torch\.|tl\.|c10::)?(?:b?float|u?int|complex|bf|fp|[fi])(?:8|16|32|64|128)(?:_?e\d\w*)?\b"
-    r"|\b(?:c10::)?(?:Half|BFloat16|Float|Double|Long)\b"
+    r"\b(?:torch\.|tl\.|c10::)?(?:v\d+)?(?:b?float|u?int|complex|bf|fp|[fi])(?:8|16|32|64|128)(?:_?e\d\w*)?\b"
+    r"|\b(?:c10::)?(?:Half|BFloat16|Float|Double|Long|Int|Short|Char|Byte|Bool)(?:Tensor)?\b|\b(?:float|double|half)\b"
 )
+_NUMBERED = re.compile(r"(?<=[A-Za-z_])(?<!\b0x)\d++\b")
 _VARYING = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"\b[a-z]{2,8}://[^\s'\")]++", "URL"),
         (r"(?<![\w.~/-])(?:[A-Z]:\\|(?:~|\.\.?)?/|(?=[\w.-]++/[\w./-]*\.\w))(?:[^\s/\\'\":,()]++[/\\])*+(?! )", ""),
+        (r"Intel\(R\) (?:Arc|Iris|Data Center)[\w ()]{0,30}?(?: Graphics|\d{4})", "GPU"),
+        (r"\b(?:NVIDIA (?:GeForce )?(?:RTX )?|Tesla |AMD (?:Radeon|Instinct) (?:RX )?)[A-Z]{0,2}\d{1,4}[\w-]*+", "GPU"),
+        (r"(?<=\d)(?:\.dev\d++|rc\d++|a0)?\+(?:cu|rocm|xpu|cpu|git)[\w.]*+", ""),
+        (r"\['[^']*+'(?:, '[^']*+'){1,200}+\]", "[…]"),
         (r"\bpid_\d++[\w-]*+", "pid"),
         (r"\btmp[\w-]{6,}+", "tmp"),
         (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "N"),
@@ -46,7 +51,7 @@ def gist(text: str, parameters: Collection[str] = (), *, dtypes: bool = False) -
     for pattern, replacement in _VARYING:
         text = pattern.sub(replacement, text)
     if not dtypes:
-        text = _DTYPE.sub("T", text)
+        text = _NUMBERED.sub("N", _DTYPE.sub("T", text))
     if parameters:
         text = re.sub(r"\w[\w-]*+", lambda word: "…" if word[0] in parameters else word[0], text)
     text = text.strip(" .!:")
