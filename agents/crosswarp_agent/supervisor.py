@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crosswarp_agent.access.job_user import for_jobs
-from crosswarp_agent.cluster.node import NodeSpec, RayNode
+from crosswarp_agent.cluster.node import START_SECONDS, NodeSpec, RayNode
 from crosswarp_agent.health.settings import SETUP_FILE, HealthSettings, Setup
 from crosswarp_agent.host import HOST_FILE, Host
 from crosswarp_agent.http import HeadApi
@@ -129,7 +129,8 @@ def _serve(
     if welcome.ray_address.startswith("127."):
         ip = "127.0.0.1"
     with start_node(registration, host, welcome.ray_token, ip, welcome.ray_address, setup=setup) as node:
-        joined, heard_at, why = False, time.monotonic(), "This host's Ray node has died"
+        started_at = heard_at = time.monotonic()
+        joined, why = False, "This host's Ray node has died"
         while node.tree.wait(_CHECK_SECONDS if joined else 0.1) is None:
             try:
                 state, heard_at = report(), time.monotonic()
@@ -144,6 +145,6 @@ def _serve(
                 joined = True
                 say(f"Joined {head.url} as {welcome.name}.")
             node.drop_old_logs()
-        if not joined and not node.alive():
+        if not joined and (not node.alive() or time.monotonic() - started_at > START_SECONDS):
             raise node.failure_to_start()
     say(f"{why}. Ended this host's workers. Rejoining.")

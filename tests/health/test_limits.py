@@ -29,20 +29,22 @@ def names(folder):
 
 
 def test_caches_go_by_age_then_by_size_but_never_while_in_use(tmp_path):
-    files = {f"envs/{name}/complete": "x" for name in ("of-old", "of-held", "of-new")}
-    for name in ("old", "held", "new"):
-        files |= {f"work/{name}/stamp.json": json.dumps({"toolchain": f"of-{name}"}), f"work/{name}.use": ""}
-    write(tmp_path, files | {"mirrors/m/HEAD": "x", "triton/user/kernel/a.cubin": "x"})
+    old, held, new = (letter * 16 for letter in "abc")
+    files = {f"mirrors/{old}/HEAD": "x", f"triton/{old}/kernel/a.cubin": "x", "envs/the-labs-own/python": "x"}
+    for name in (old, held, new):
+        files |= {f"work/{name}/stamp.json": json.dumps({"toolchain": name}), f"work/{name}.use": ""}
+        files[f"envs/{name}/complete"] = "x"
+    write(tmp_path, files)
     age(tmp_path, 20)
-    age(tmp_path, 1, "work/new.use")
+    age(tmp_path, 1, f"work/{new}.use")
 
-    with (tmp_path / "work/held.use").open() as lease:
+    with (tmp_path / f"work/{held}.use").open() as lease:
         fcntl.flock(lease, fcntl.LOCK_SH)
         prune_caches(tmp_path, Limits())
-        assert (names(tmp_path / "work"), names(tmp_path / "envs")) == (["held", "new"], ["of-held", "of-new"])
-        assert names(tmp_path / "mirrors") == names(tmp_path / "triton/user") == []
+        assert (names(tmp_path / "work"), names(tmp_path / "envs")) == ([held, new], [held, new, "the-labs-own"])
+        assert names(tmp_path / "mirrors") == names(tmp_path / "triton" / old) == []
         prune_caches(tmp_path, Limits(cache_size=1))
-        assert (names(tmp_path / "work"), names(tmp_path / "envs")) == (["held"], ["of-held"])
+        assert (names(tmp_path / "work"), names(tmp_path / "envs")) == ([held], [held, "the-labs-own"])
 
 
 @pytest.fixture
@@ -81,7 +83,10 @@ def test_a_run_goes_whole_even_from_tables_that_are_yet_to_be_written(db, tmp_pa
         INSERT INTO later VALUES (5, 1); INSERT INTO deeper VALUES (5); INSERT INTO undeclared VALUES (1), (100);
         INSERT INTO mentions VALUES ('kept', 1)"""
     )
-    kept, gone = ["artifacts/100/a", "artifacts/101/a"], ["artifacts/1/a", f"snapshots/{'0' * 64}.tar.gz", "incoming/x"]
+    kept, gone = (
+        ["artifacts/100/a", "artifacts/101/a", "results/thesis/a"],
+        ["artifacts/1/a", f"snapshots/{'0' * 64}.tar.gz", "incoming/tmpabcdefgh"],
+    )
     write(tmp_path, dict.fromkeys(kept + gone, "x"))
     age(tmp_path, 2, "*/**/*")
     age(tmp_path, 2, "*/*")

@@ -14,7 +14,7 @@ from crosswarp_agent.cluster.guard import guarded, private_folder, ray_folder
 from crosswarp_agent.processes.tree import ProcessTree, readable
 from crosswarp_jobs.errors import FarmError
 
-_START_SECONDS = 120
+START_SECONDS = 120
 _LOG_SECONDS = 3600
 
 
@@ -47,7 +47,7 @@ class RayNode:
 
     def wait_until_ready(self) -> str:
         """The cluster's address."""
-        if self._ready in readable([self._ready, self.tree.fileno()], _START_SECONDS) and (
+        if self._ready in readable([self._ready, self.tree.fileno()], START_SECONDS) and (
             address := os.read(self._ready, 1024)
         ):
             return address.decode()

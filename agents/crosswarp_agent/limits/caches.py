@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import time
@@ -30,6 +31,11 @@ class Entry:
     size: int
 
 
+def ours(home: Path, folder: str, pattern: str = r"[0-9a-f]{16,}(\.lock|\.use)?") -> list[Path]:
+    """Only names that Crosswarp makes. A home may be a folder that had an `envs` or a `results` already."""
+    return [path for path in children(home / folder) if re.fullmatch(pattern, path.name)]
+
+
 def keep_within_limits(
     home: Path, who: str, say: Callable[[str], None], *chores: Callable[[Limits], str | None]
 ) -> None:
@@ -52,13 +58,14 @@ def keep_within_limits(
 
 def prune_caches(home: Path, limits: Limits) -> str | None:
     """With the disk nearly full, whatever is not in use goes until there is room."""
-    shutil.rmtree(home / _TRASH, ignore_errors=True)
+    for path in ours(home, _TRASH):
+        shutil.rmtree(path, ignore_errors=True)
     entries, freed = [*_entries(home), *_kernels(home)], 0
     over = sum(each.size for each in entries) - limits.cache_size
     for each in sorted(entries, key=lambda each: (each.used_at, each.path.parent.name == "envs")):
         if freed < over or time.time() - each.used_at > limits.cache_age or shortage(home, limits.min_free):
             freed += each.size if _remove(home, each.path) else 0
-    for lock in (path for kind in ("work", "envs", "mirrors") for path in children(home / kind) if path.is_file()):
+    for lock in (path for kind in ("work", "envs", "mirrors") for path in ours(home, kind) if path.is_file()):
         if time.time() - modified(lock) > limits.cache_age and not lock.with_suffix("").exists():
             with _unused(lock) as free:
                 if free:
@@ -71,10 +78,10 @@ def _entries(home: Path) -> list[Entry]:
     used = {
         path: max(map(modified, (path, path.with_suffix(".lock"), path.with_suffix(".use"))))
         for kind in ("work", "envs", "mirrors")
-        for path in children(home / kind)
+        for path in ours(home, kind)
         if path.is_dir()
     }
-    for workspace in children(home / "work"):
+    for workspace in ours(home, "work"):
         if (below := _environment_of(workspace)) in used and workspace in used:
             used[below] = max(used[below], used[workspace])
     return [Entry(path, at, size_of(path)) for path, at in used.items()]
@@ -82,7 +89,7 @@ def _entries(home: Path) -> list[Entry]:
 
 def _kernels(home: Path) -> Iterator[Entry]:
     """Triton takes no lock on its cache, so what it has only just used counts as in use."""
-    for entry in (path for user in children(home / "triton") for path in children(user)):
+    for entry in (path for user in ours(home, "triton") for path in children(user)):
         with contextlib.suppress(OSError):
             files = [path.stat() for path in children(entry)]
             used_at = max((max(each.st_atime, each.st_mtime) for each in files), default=modified(entry))
@@ -101,7 +108,7 @@ def _remove(home: Path, folder: Path) -> bool:
     with contextlib.ExitStack() as held:
         if not all(held.enter_context(_unused(folder.with_suffix(suffix))) for suffix in (".lock", ".use")):
             return False
-        for workspace in filter(Path.is_dir, children(home / "work")) if folder.parent.name == "envs" else ():
+        for workspace in filter(Path.is_dir, ours(home, "work")) if folder.parent.name == "envs" else ():
             # One that is being built has no stamp yet, and may turn out to lie over this environment.
             with _unused(workspace.with_suffix(".lock")) as free:
                 if not free or _environment_of(workspace) == folder:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from crosswarp.client.remote import Remote
 from crosswarp.reports.progress import Progress
-from crosswarp_agent.http import UnreachableError
+from crosswarp_jobs.errors import FarmError
 from crosswarp_jobs.results import RunSummary
 
 _PATIENCE_SECONDS = 600
@@ -53,13 +53,13 @@ def follow(head: Remote, run: RunSummary, progress: Progress, interrupts: Interr
                 cursor = notices[-1].cursor
                 progress.failures(notices)
             lost_since = None
-        except UnreachableError as error:
+        except FarmError as error:
             if not reconnect or time.monotonic() - (lost_since or time.monotonic()) > _PATIENCE_SECONDS:
                 raise
             if lost_since is None:
                 lost_since = time.monotonic()
-                progress.say(f"{error}. Waiting for it to come back.")
+                progress.say(f"{str(error).rstrip('.')}. Waiting for it to come back.")
         progress.update(run)
-        if run.verdict:
+        if run.verdict and lost_since is None:
             return
         time.sleep(min(0.1 + (time.monotonic() - began) / 200, 0.5))

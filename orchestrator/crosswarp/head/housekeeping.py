@@ -21,7 +21,7 @@ log = logging.getLogger("crosswarp")
 async def keep(roster: Roster, home: Path, node: RayNode, own_agent: Registration | None) -> None:
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_watch_disk(roster, home, node))
-        await asyncio.sleep(_EMBEDDED_START_SECONDS if own_agent and not roster.disk_shortage else 0)
+        await asyncio.sleep(_EMBEDDED_START_SECONDS if own_agent else 0)
         threading.Thread(target=_prune, args=(home,), daemon=True).start()
         if own_agent:
             await _tend_cards(roster, own_agent)

@@ -10,11 +10,17 @@ from crosswarp.head.files import Files
 from crosswarp.store import pruning
 from crosswarp.store.database import connect
 from crosswarp_agent.discovery.host import children
-from crosswarp_agent.limits.caches import Entry, discard, modified, size_of
+from crosswarp_agent.limits.caches import Entry, discard, modified, ours, size_of
 from crosswarp_agent.limits.settings import Limits
 from crosswarp_jobs.units import format_size
 
-_FOLDERS = ("artifacts", "snapshots", "results", "shells", "incoming")
+_NAMES = {
+    "artifacts": r"\d+",
+    "snapshots": r"[0-9a-f]{64}\.tar\.gz",
+    "results": r"([0-9a-f]{6}-)?\d+",
+    "shells": r"\d+\.json",
+    "incoming": r"tmp\w{8}",
+}
 _GRACE_SECONDS = 3600
 """A snapshot is uploaded before its run is submitted, and a run's files are fetched after it has ended."""
 _BREATH_SECONDS = 0.02
@@ -48,7 +54,7 @@ def _prune_history(db: sqlite3.Connection, limits: Limits) -> int:
 
 def _prune_files(db: sqlite3.Connection, home: Path, limits: Limits) -> int:
     files, now = Files(home), time.time()
-    present = [path for name in _FOLDERS for path in children(home / name)]
+    present = [path for folder, pattern in _NAMES.items() for path in ours(home, folder, pattern)]
     needed_at = dict.fromkeys(children(home / "results"), 0.0)
     for run, finished_at in db.execute("SELECT id, finished_at FROM runs"):
         needed_at |= dict.fromkeys((files.artifacts(run), home / "shells" / f"{run}.json"), finished_at or now)
