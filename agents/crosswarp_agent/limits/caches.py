@@ -89,7 +89,9 @@ def _entries(home: Path) -> list[Entry]:
 
 def _kernels(home: Path) -> Iterator[Entry]:
     """Triton takes no lock on its cache, so what it has only just used counts as in use."""
-    for entry in (path for user in ours(home, "triton") for path in children(user)):
+    for entry in (
+        path for user in ours(home, "triton", r"(variant-)?[0-9a-f]{16}(-drivers)?") for path in children(user)
+    ):
         with contextlib.suppress(OSError):
             files = [path.stat() for path in children(entry)]
             used_at = max((max(each.st_atime, each.st_mtime) for each in files), default=modified(entry))
