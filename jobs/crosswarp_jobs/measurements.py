@@ -23,7 +23,11 @@ class Named(BaseModel):
     @property
     def key(self) -> str:
         """Equal for the same thing in every lane and run, whichever unit of time it came in."""
-        return json.dumps([self.name, self.params, "s" if self.unit in _SECONDS else self.unit], sort_keys=True)
+        return json.dumps([self.name, self.params, self.kind_of_unit], sort_keys=True)
+
+    @property
+    def kind_of_unit(self) -> str:
+        return "s" if self.unit in _SECONDS else self.unit
 
     @property
     def scale(self) -> float:

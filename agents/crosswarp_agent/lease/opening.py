@@ -29,7 +29,8 @@ def preparing(order: Order, link: Link) -> Iterator[Steps]:
     try:
         yield steps
     except PreparationError as error:
-        link.emit(Problem(message=str(error), log=error.log, fatal=True))
+        full = "No space left on device" in f"{error} {error.log}"
+        link.emit(Problem(message=str(error), log=error.log, fatal=True, farm=full))
     finally:
         for title, text in steps.log:
             link.emit(Logged(title=title, text=text))

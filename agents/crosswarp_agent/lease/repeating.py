@@ -24,8 +24,10 @@ def as_before(context: Context, sites: Sequence[str]) -> Context:
     """`sites` are the package folders of the job's Python."""
     searched = [*filter(None, context.env.get("PYTHONPATH", "").split(os.pathsep)), *sites]
     context.link.emit(Installed(packages=packages(context.cwd / folder for folder in searched)))
-    repeat = context.lane.repeat
-    return _standing_in(context, sites) if repeat and repeat.copied_folder else context
+    repeat, source = context.lane.repeat, context.lane.preparation.source
+    # A baseline at another commit that imported the user's own folder would be compared with itself.
+    beside_its_folder = context.lane.compared and not source.in_place and os.path.isdir(source.path or "")
+    return _standing_in(context, sites) if beside_its_folder or (repeat and repeat.copied_folder) else context
 
 
 def offered(lane: LaneSpec, ids: list[str]) -> list[str]:

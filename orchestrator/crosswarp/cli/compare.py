@@ -1,7 +1,98 @@
 """`compare` and `trends`."""
 
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from crosswarp.cli.options import HeadOption, HomeOption, JsonOption, Place, TokenOption, print_json
+from crosswarp_jobs.errors import InputError
+
+if TYPE_CHECKING:
+    from crosswarp_jobs.results import RunResult
+
+_RUN = "A run's number, `last`, or a folder that holds a result.json."
+
+
+def compare(
+    context: typer.Context,
+    baseline: Annotated[str, typer.Argument(metavar="RUN", help=f"The baseline. {_RUN}")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run that is compared with it.")],
+    threshold: Annotated[
+        str, typer.Option("--threshold", metavar="PERCENT", help="The least change that counts.")
+    ] = "5%",
+    fail_on: Annotated[
+        list[str] | None, typer.Option("--fail-on", metavar="VERDICT", help="Exit with 1 on slower, or on noisy.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", help="Where result.json, summary.md and report.html go.")
+    ] = None,
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Compare two runs' measurements, compiles and tests. A ratio above 1 means that the second is worse."""
+    from crosswarp.client.comparing import write_comparison
+    from crosswarp.comparison.gates import breaches_of
+    from crosswarp.comparison.runs import compare_runs
+    from crosswarp.reports import terminal
+    from crosswarp.reports.benchmarks.terminal import print_run_comparison
+    from crosswarp.reports.digest import one_line
+    from crosswarp_jobs.keys.comparing import GATES, parse_threshold
+
+    try:
+        limit = parse_threshold(threshold)
+    except ValueError as error:
+        raise InputError(f"--threshold: {error}") from None
+    if not set(fail_on or ()) <= set(GATES):
+        raise InputError(f"--fail-on takes {' or '.join(GATES)}.")
+    place = Place(context, head, token, home)
+    found = compare_runs(_result(place, baseline), _result(place, run), limit)
+    if out:
+        write_comparison(found, out)
+    if as_json:
+        print_json(found)
+    else:
+        print_run_comparison(terminal.console(), found)
+        if out:
+            print(f"Report: {out.absolute() / 'report.html'}")
+    for text in (breaches := list(breaches_of(fail_on or [], found))):
+        print(one_line(text, 600), file=sys.stderr)
+    raise typer.Exit(1 if breaches else 0)
+
+
+def _result(place: Place, run: str) -> "RunResult":
+    from crosswarp.client.comparing import read_result
+
+    if not (run.lstrip("#").isdigit() or run == "last") and ("/" in run or Path(run).exists()):
+        return read_result(Path(run))
+    with place.records() as records:
+        return records.result(run)
+
+
+def trends(
+    context: typer.Context,
+    job: Annotated[str, typer.Argument(metavar="JOB", help="A job's name, as `crosswarp runs` shows it.")],
+    as_json: JsonOption = False,
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """List the step changes in a job's benchmarks, test durations and compile times. --json gives every series."""
+    from crosswarp.client.comparing import trends_of
+    from crosswarp.reports import terminal
+    from crosswarp.reports.benchmarks.terminal import print_trends
+
+    place = Place(context, head, token, home)
+    found = trends_of(job, place.head, place.token, place.home())
+    if as_json:
+        print_json(found)
+    else:
+        print_trends(terminal.console(), found)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (compare, trends):
+        app.command()(command)

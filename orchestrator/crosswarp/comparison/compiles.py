@@ -12,6 +12,8 @@ from crosswarp_jobs.measurements import Comparison, CompileComparison, KernelCha
 
 FACTS = ("binary_bytes", "spill_bytes", "registers", "shared_bytes", "threads_per_warp")
 
+_LEAST_STAGE = LEAST_COMPILE_SECONDS / 5
+
 _LIKENESSES: tuple[Callable[[Compile], object], ...] = (
     lambda each: each.key,
     lambda each: [each.kernel, each.signature, each.constants],
@@ -34,9 +36,11 @@ def compare_compiles(before: Side, after: Side, threshold: float, pairings: int)
     family = pairings * (1 + len(stages))
     return CompileComparison(
         clock="CPU" if on_cpu and timed else "wall",
-        total=judged_together(timed, threshold, family) if timed else None,
+        total=judged_together(timed, threshold, family, LEAST_COMPILE_SECONDS) if timed else None,
         stages={
-            name: judged_together([each.stages[name] for each in kernels if name in each.stages], threshold, family)
+            name: judged_together(
+                [e.stages[name] for e in kernels if name in e.stages], threshold, family, _LEAST_STAGE
+            )
             for name in stages
         },
         kernels=kernels,

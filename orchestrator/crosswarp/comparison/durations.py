@@ -33,7 +33,7 @@ def judged_singly(times: Sequence[Times], threshold: float, least: float, pairin
     return [dict(_cost(each, margin, threshold, least)) for each in times]
 
 
-def judged_together(times: Sequence[Times], threshold: float, family: int) -> Cost:
+def judged_together(times: Sequence[Times], threshold: float, family: int, least: float) -> Cost:
     """The ratio of the sums, with each kernel as a repetition."""
     before, after = (sum(each[side] for each in times) for side in (0, 1))
     margin = math.log(ONCE)
@@ -41,7 +41,7 @@ def judged_together(times: Sequence[Times], threshold: float, family: int) -> Co
         squares = sum((new / after - old / before) ** 2 for old, new in times)
         chance = math.sqrt(squares * count / (count - 1)) * t_quantile(ALPHA / family, count - 1)
         margin = min(margin, max(chance, math.log(_ALL_AT_ONCE)))
-    return _cost((before, after), margin, threshold, LEAST_COMPILE_SECONDS)
+    return _cost((before, after), margin, threshold, least)
 
 
 def _change(before: float, after: float) -> float:
@@ -49,9 +49,9 @@ def _change(before: float, after: float) -> float:
 
 
 def _cost(times: Times, margin: float, threshold: float, least: float) -> Cost:
-    change = _change(*times)
-    verdict: Judgement = "same"
-    if abs(change) > max(margin, math.log1p(threshold)) and abs(times[1] - times[0]) >= least:
+    change, limit = _change(*times), math.log1p(threshold)
+    verdict: Judgement = "same" if abs(change) <= limit else "noisy"
+    if abs(change) > max(margin, limit) and abs(times[1] - times[0]) >= least:
         verdict = "slower" if change > 0 else "faster"
     low, high = as_ratio(change - margin), as_ratio(change + margin)
     return Cost(before=times[0], after=times[1], ratio=as_ratio(change), low=low, high=high, verdict=verdict)

@@ -1,14 +1,14 @@
 """What a finished lane's speed comes to: its gates, and its place in the job's trends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from crosswarp.comparison.pairing import pair, worst_first
+from crosswarp.comparison.gates import breaches, stepped_up
+from crosswarp.comparison.pairing import pair
 from crosswarp.comparison.sides import Side
 from crosswarp.head.nights import add_to_trends
 from crosswarp.store.comparisons import side_of
 from crosswarp_jobs.events import Problem
-from crosswarp_jobs.measurements import Comparison, Pairing, Step
 from crosswarp_jobs.results import BAD
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def judge_speed(ledger: "Ledger", lane: "Lane") -> None:
             problems.append(Problem(message=message, farm=baseline.verdict == "incomplete"))
         problems += [Problem(message=text) for text in breaches(spec.gates, *found)]
     elif "slower" in spec.gates and not spec.compared:
-        problems += [Problem(message=text) for text in _stepped(steps)]
+        problems += [Problem(message=text) for text in stepped_up(steps)]
     for problem in problems:
         ledger.journal.add_problem(lane.id, problem)
 
@@ -65,28 +65,3 @@ def _measured_nothing(ledger: "Ledger", lane: "Lane", side: Side) -> Iterator[Pr
         ledger.journal.add_note(lane.id, _NOTHING)
     else:
         yield Problem(message=_NOTHING)
-
-
-def breaches(gates: Sequence[str], pairing: Pairing, comparisons: Sequence[Comparison]) -> Iterator[str]:
-    def told(gate: str, found: Sequence[Comparison], what: str) -> Iterator[str]:
-        if gate in gates and found:
-            first = worst_first(found)[0]
-            detail = f"{first.ratio:.2f} times the cost" if first.verdict == "slower" else first.reason
-            yield f"fail_on has {gate}, and {len(found):,} of {len(comparisons):,} {what}. {first.label}: {detail}."
-
-    slower = [each for each in comparisons if each.verdict == "slower"]
-    yield from told("slower", slower, f"got slower than in {pairing.baseline}")
-    yield from told("slower", [each for each in comparisons if each.broken], f"work only in {pairing.baseline}")
-    yield from told("noisy", [each for each in comparisons if each.verdict == "noisy" and each.ratio], "stayed noisy")
-    total = pairing.compiles and pairing.compiles.total
-    if "slower" in gates and total and total.verdict == "slower" and any(c.subject == "compile" for c in comparisons):
-        yield f"fail_on has slower, and compiling took {total.ratio:.2f} times as long as in {pairing.baseline}."
-
-
-def _stepped(steps: Sequence[Step]) -> Iterator[str]:
-    if slower := sorted((each for each in steps if each.new and each.ratio > 1), key=lambda each: -each.ratio):
-        first = slower[0]
-        yield (
-            f"fail_on has slower, and {len(slower):,} stepped up from the job's history. "
-            f"{first.label}: {first.ratio:.2f} times the cost since run {first.first_after.run}."
-        )

@@ -61,7 +61,7 @@ def _blocks(result: RunResult) -> Iterator[str]:
         yield bullets(items, _ASIDES, len(aside.items))
     if analysis := analyse(result):
         yield from compiles.blocks(analysis)
-    if not (analysis and analysis.lane_times) and (slow := digest.slowest(result, 5)):
+    if not (analysis and analysis.lane_times) and not result.processes and (slow := digest.slowest(result, 5)):
         yield "### Slowest tests"
         yield table(["test", "lane", "time"], [[code(t.id), code(t.lane), format_duration(t.seconds)] for t in slow])
     yield "### Where it ran"

@@ -128,11 +128,11 @@ def _trying(lane: LaneSpec, effort: Effort, change: Change | None, intake: Intak
         # They are written into the workspace, which a run with other scripts of those names must not share.
         lane.preparation.env["CROSSWARP_SCRIPTS"] = hashlib.sha256(repr(files).encode()).hexdigest()[:16]
     if change:
-        _change(lane, change, intake)
+        apply_change(lane, change, intake)
     return lane
 
 
-def _change(lane: LaneSpec, change: Change, intake: Intake) -> None:
+def apply_change(lane: LaneSpec, change: Change, intake: Intake) -> None:
     preparation, source = lane.preparation, lane.preparation.source
     if found := change.snapshot:
         if not (found.digest and Files(intake.home).snapshot(found.digest).exists()):

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from crosswarp.comparison.steps import steps_of
+from crosswarp_jobs.errors import NotFoundError, suggestion
 from crosswarp_jobs.measurements import Named, Point, Step, Subject, Trend
 
 MOST_POINTS = 90
@@ -69,6 +70,12 @@ class Trends:
                 earlier += more
             trends += _trends(night, earlier[: MOST_POINTS - 1], subject, only_changing=False)
         return trends
+
+    def of_known_job(self, job_name: str, subject: Subject | None = None) -> list[Trend]:
+        if job_name not in (names := self.job_names()):
+            known = suggestion(job_name, names) or " Only runs of a whole job, with no uncommitted changes, make one."
+            raise NotFoundError(f'There is no trend for a job "{job_name}".{known}')
+        return self.of_job(job_name, subject)
 
     def steps_up_to(self, night: Night) -> list[Step]:
         trends = _trends(night, self._nights(night.earlier), None, only_changing=True)

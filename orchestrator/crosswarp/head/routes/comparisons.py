@@ -2,8 +2,50 @@
 
 from fastapi import APIRouter
 
+from crosswarp.comparison.runs import compare_runs
+from crosswarp.head.access import Reader, Runner
 from crosswarp.head.routes import Services
+from crosswarp.repro import slowdowns
+from crosswarp.repro.origins import EarlierRun
+from crosswarp.store.records import Records
+from crosswarp.store.trends import Trends
+from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.keys.comparing import parse_threshold
+from crosswarp_jobs.lanes import without_credentials
+from crosswarp_jobs.measurements import RunComparison, Subject, Trend
+from crosswarp_jobs.repeat_requests import Original
+from crosswarp_jobs.results import RunSummary
+from crosswarp_jobs.slowdowns import SideBySide
 
 
 def router(services: Services) -> APIRouter:
-    return APIRouter()
+    routes, aside, coordinator = APIRouter(), services.aside, services.coordinator
+
+    @routes.get("/runs/{run}/comparison")
+    async def comparison(_: Reader, run: str, baseline: str, threshold: str = "5%") -> RunComparison:
+        try:
+            limit = parse_threshold(threshold)
+        except ValueError as error:
+            raise InputError(f"threshold: {error}") from None
+        return await aside(lambda db: compare_runs(Records(db).result(baseline), Records(db).result(run), limit))
+
+    @routes.get("/trends")
+    async def trends(_: Reader, job: str, subject: Subject | None = None) -> list[Trend]:
+        return await aside(lambda db: Trends(db).of_known_job(job, subject))
+
+    @routes.get("/runs/{run}/source")
+    async def source(_: Reader, run: str, lane: str) -> Original:
+        earlier = await aside(lambda db: EarlierRun(db, run))
+        spec = slowdowns.lane_of(earlier, lane)
+        found = spec.preparation.source
+        found.git = found.git and without_credentials(found.git)
+        return Original(run=earlier.number, lane=spec.id, gpu_type=spec.gpu_type, test="", source=found)
+
+    @routes.post("/side-by-side", status_code=201)
+    async def side_by_side(caller: Runner, asked: SideBySide) -> RunSummary:
+        farm = coordinator.roster.types()
+        admitted = await aside(lambda db: slowdowns.side_by_side(db, asked, services.intake, farm))
+        admitted.submission.user, admitted.submission.secrets = caller.user(asked.user), asked.secrets
+        return coordinator.ledger.records.summary(str(coordinator.submit(admitted)))
+
+    return routes

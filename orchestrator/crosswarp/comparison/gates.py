@@ -1,0 +1,41 @@
+"""Why comparisons fail a lane, under `fail_on`."""
+
+from collections.abc import Iterator, Sequence
+
+from crosswarp.comparison.pairing import worst_first
+from crosswarp_jobs.measurements import Compared, Comparison, Pairing, Step
+
+
+def breaches(gates: Sequence[str], pairing: Pairing, comparisons: Sequence[Comparison]) -> Iterator[str]:
+    def told(gate: str, found: Sequence[Comparison], what: str) -> Iterator[str]:
+        if gate in gates and found:
+            first = worst_first(found)[0]
+            detail = f"{first.ratio:.2f}x" if first.verdict == "slower" else first.reason
+            count = f"{len(found):,} of {len(comparisons):,}"
+            yield f"fail_on has {gate}. {what}: {count}, such as {first.label} ({detail})."
+
+    slower = [each for each in comparisons if each.verdict == "slower"]
+    yield from told("slower", slower, f"Slower than {pairing.baseline}")
+    yield from told("slower", [each for each in comparisons if each.broken], f"Measured only in {pairing.baseline}")
+    noisy = [each for each in comparisons if each.verdict == "noisy" and each.subject == "benchmark"]
+    yield from told("noisy", noisy, "Noisy or not compared")
+    total = pairing.compiles.total if pairing.compiles else None
+    if "slower" in gates and total and total.verdict == "slower" and any(c.subject == "compile" for c in comparisons):
+        yield f"fail_on has slower. Compiling took {total.ratio:.2f}x as long as in {pairing.baseline}."
+
+
+def breaches_of(gates: Sequence[str], found: Compared) -> Iterator[str]:
+    if gates and not any(each.ratio for each in found.comparisons):
+        yield f"fail_on has {gates[0]}, and nothing could be compared."
+    for pairing in found.pairings:
+        yield from breaches(gates, pairing, [each for each in found.comparisons if each.lane == pairing.lane])
+
+
+def stepped_up(steps: Sequence[Step]) -> Iterator[str]:
+    """A step fails the run that finds it, and no later one."""
+    if slower := sorted((each for each in steps if each.new and each.ratio > 1), key=lambda each: -each.ratio):
+        first = slower[0]
+        yield (
+            f"fail_on has slower. Slower than in the job's history: {len(slower):,}, "
+            f"such as {first.label} ({first.ratio:.2f}x since run {first.first_after.run})."
+        )

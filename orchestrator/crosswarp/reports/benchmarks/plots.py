@@ -1,0 +1,134 @@
+"""Where the marks, lines and labels of the plots go, in each picture's own units."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from crosswarp.reports import palette
+from crosswarp.reports.benchmarks.curves import Curve
+from crosswarp.reports.benchmarks.wording import amount, interval, number, times
+from crosswarp_jobs.measurements import Comparison
+
+LEFT, TOP, BOTTOM = 64, 12, 182
+_INSET, _MOST_MARKS, _CHARACTER = 14, 1500, 7
+_LOGARITHMIC_FROM = 30
+_RATIO_TICKS = (0.01, 0.1, 0.2, 0.5, 0.67, 0.8, 0.9, 0.95, 1.05, 1.1, 1.25, 1.5, 2, 5, 10, 100)
+_SERIES_COLOURS = 6
+
+Scale = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Mark:
+    x: float
+    y: float
+    text: str
+    style: str = ""
+    path: str = palette.MARKS[0]
+    whisker: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    style: str
+    path: str
+    marks: list[Mark]
+
+
+@dataclass
+class Plot:
+    label: str
+    width: int
+    y_ticks: list[tuple[float, str]]
+    x_ticks: list[tuple[float, str]] = field(default_factory=list)
+    slanted: bool = False
+    lines: list[Line] = field(default_factory=list)
+    band: tuple[float, float] | None = None
+    small: bool = False
+
+
+def ratio_plot(comparisons: Sequence[Comparison], threshold: float) -> Plot | None:
+    """Every ratio with its interval, the worst on the left."""
+    if not (known := sorted(((e.ratio, e) for e in comparisons if e.ratio), key=lambda pair: -pair[0])):
+        return None
+    if len(known) > _MOST_MARKS:
+        known = [known[at * (len(known) - 1) // (_MOST_MARKS - 1)] for at in range(_MOST_MARKS)]
+    low, high = min(known[-1][0], 1 / (1 + 2 * threshold)), max(known[0][0], 1 + 2 * threshold)
+    room = (high / low) ** 0.1
+    y, x = _scale(low / room, high * room, math.log), _places(len(known), 1100)
+    ticks = [(y(1), "1x")]
+    for ratio in sorted(_RATIO_TICKS, key=lambda each: -abs(math.log(each))):
+        if low / room <= ratio <= high * room and all(abs(y(ratio) - other) > 16 for other, _ in ticks):
+            ticks.append((y(ratio), f"{ratio:g}x"))
+    marks = [
+        Mark(
+            x(at),
+            y(ratio),
+            f"{each.label} on {each.lane}: {times(ratio)}, {each.verdict}. {interval(each.low, each.high)}",
+            each.verdict,
+            palette.mark(each.gpu_type),
+            (y(each.low), y(each.high)) if each.low and each.high else None,
+        )
+        for at, (ratio, each) in enumerate(known)
+    ]
+    band = (y(1 + threshold), y(1 / (1 + threshold)))
+    return Plot(
+        "All ratios, the worst first", 1100, ticks, lines=[Line("", "", "", marks)], band=band, small=len(marks) > 120
+    )
+
+
+def curve_plot(curve: Curve) -> Plot:
+    """Shapes are evenly spaced, since sweeps mostly double. A shape with no value breaks its line."""
+    y, ticks = _value_axis([value for line in curve.lines.values() for value in line.values() if value])
+    x = _places(len(curve.shapes), 520)
+    plot = Plot(curve.title, 520, ticks, small=len(curve.shapes) > 30)
+    plot.slanted = sum(len(shape) + 2 for shape in curve.shapes) * _CHARACTER > 520 - LEFT and "," in curve.axis
+    plot.x_ticks = _thinned([(x(at), shape[:24]) for at, shape in enumerate(curve.shapes)], slanted=plot.slanted)
+    for index, (name, values) in enumerate(curve.lines.items()):
+        marks, path, pen = [], "", "M"
+        for at, shape in enumerate(curve.shapes):
+            if value := values.get(shape):
+                text = f"{name}, {curve.axis} {shape}: {amount(value, curve.unit)}"
+                marks.append(Mark(x(at), y(value), text, path=palette.MARKS[index % len(palette.MARKS)]))
+                path += f"{pen}{x(at)} {y(value)}"
+            pen = "L" if value else "M"
+        style = f"series-{index % _SERIES_COLOURS}" + " dashed" * (name in curve.baselines)
+        plot.lines.append(Line(name, style, path, marks))
+    return plot
+
+
+def _places(count: int, width: int) -> Scale:
+    span = width - LEFT - 2 * _INSET
+    return lambda at: round(LEFT + _INSET + span * (at + 0.5) / count, 1)
+
+
+def _scale(low: float, high: float, warp: Scale) -> Scale:
+    def place(value: float) -> float:
+        share = (warp(value) - warp(low)) / (warp(high) - warp(low))
+        return round(BOTTOM - (BOTTOM - TOP) * max(0, min(share, 1)), 1)
+
+    return place
+
+
+def _value_axis(values: Sequence[float]) -> tuple[Scale, list[tuple[float, str]]]:
+    """From zero, unless the values span orders of magnitude."""
+    low, high = max(min(values), 1e-30), min(max(*values, 1e-30), 1e30)
+    if high / low > _LOGARITHMIC_FROM:
+        first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+        ticks = [10.0**power for power in range(first, last + 1, 1 + (last - first) // 8)]
+        y = _scale(10.0**first, 10.0**last, math.log)
+    else:
+        power = 10 ** math.floor(math.log10(high / 5))
+        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor * 5 >= high)
+        ticks = [step * at for at in range(math.ceil(high / step) + 1)]
+        y = _scale(0, ticks[-1], float)
+    return y, [(y(tick), f"{tick:g}" if tick < 1000 else number(tick)) for tick in ticks]
+
+
+def _thinned(ticks: Sequence[tuple[float, str]], *, slanted: bool) -> list[tuple[float, str]]:
+    kept: list[tuple[float, str]] = []
+    for x, text in ticks:
+        if not kept or x - kept[-1][0] > (22 if slanted else (len(text) + len(kept[-1][1]) + 3) * _CHARACTER / 2):
+            kept.append((x, text))
+    return kept

@@ -1,0 +1,98 @@
+"""Ratios, values and step changes in words."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from crosswarp.reports.digest import plural
+from crosswarp_jobs.measurements import Compared, CompileComparison, Cost, Pairing, Step
+
+_PAYS = 0.1
+"""A stage is named if it has this share of the change."""
+
+
+def number(value: float) -> str:
+    if not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.3g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def amount(value: float | None, unit: str) -> str:
+    if value is None:
+        return ""
+    for smaller in ("ms", "us", "ns") if unit == "s" else ():
+        if 0 < value < 0.1:
+            value, unit = value * 1000, smaller
+    return f"{number(value)} {unit}".strip()
+
+
+def times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{_factor(ratio)}x"
+
+
+def _factor(ratio: float) -> str:
+    return f"{ratio:.2f}" if 0.1 <= ratio < 100 else f"{ratio:.3g}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "" if low is None or high is None else f"{_factor(low)} to {_factor(high)}"
+
+
+def tally(counts: dict[str, int]) -> str:
+    always = ("faster", "same", "slower")
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name in always)
+
+
+def headlines(found: Compared) -> Iterator[str]:
+    """The answer, in a line or two."""
+    if found.comparisons:
+        counts: Counter[str] = Counter()
+        for pairing in found.pairings:
+            counts.update(pairing.counts)
+        worst = found.comparisons[0]
+        detail = f" Worst: {worst.label} on {worst.lane}, {times(worst.ratio)}." if worst.verdict == "slower" else ""
+        yield f"Against the baseline: {tally(counts)}.{detail}"
+    for pairing in found.pairings:
+        if pairing.compiles and (total := pairing.compiles.total) and total.verdict != "same":
+            yield f"{pairing.lane}: {compile_verdict(pairing.compiles, total)}"
+    if found.steps:
+        first = found.steps[0]
+        count = plural(len(found.steps), "step change")
+        yield f"{count}. {first.label} on {first.lane}: {times(first.ratio)}, {since(first)}."
+
+
+def compile_verdict(compiles: CompileComparison, total: Cost) -> str:
+    said = f"compiling takes {times(total.ratio)} the {compiles.clock} time ({total.verdict})"
+    change = total.after - total.before
+    shares = {name: (cost.after - cost.before) / change for name, cost in compiles.stages.items() if change}
+    paying = [f"{name} ({share:.0%})" for name, share in sorted(shares.items(), key=lambda e: -e[1]) if share >= _PAYS]
+    if total.verdict == "same" or not paying:
+        return f"{said}."
+    return f"{said}. The {'extra' if change > 0 else 'saved'} time is in {', '.join(paying)}."
+
+
+def code_verdict(compiles: CompileComparison) -> str | None:
+    known = [each.code_changed for each in compiles.kernels if each.code_changed is not None]
+    if not known:
+        return None
+    if any(known):
+        return f"The generated code changed in {sum(known):,} of {plural(len(known), 'kernel')}."
+    return (
+        f"The generated code is identical in {'the only kernel' if len(known) == 1 else f'all {len(known):,} kernels'}."
+    )
+
+
+def pairing_name(pairing: Pairing) -> str:
+    return f"{pairing.lane} against {pairing.baseline}"
+
+
+def since(step: Step) -> str:
+    """The commit range, and whatever else changed with it."""
+    good, bad = step.last_before, step.first_after
+    parts = [f"commits {good.commit[:10]}..{bad.commit[:10]}"] if good.commit and bad.commit else []
+    if good.commit and good.commit == bad.commit:
+        parts = [f"no new commit ({good.commit[:10]})"]
+    parts += [
+        f"{name} {old} → {new}" for name, new in bad.versions.items() if (old := good.versions.get(name, new)) != new
+    ]
+    return ", ".join([*parts, f"between runs {good.run} and {bad.run}"])
