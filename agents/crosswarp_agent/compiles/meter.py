@@ -52,6 +52,10 @@ class Meter:
         self._many_tests = many_tests
         self._before = self._log.clocks()
 
+    def postpone(self, seconds: float) -> None:
+        """That much of the time since `start` went to other tests, which compiled nothing."""
+        self._limit = dataclasses.replace(self._limit, since=self._limit.since + seconds)
+
     def overrun(self) -> Limit | None:
         clocks = self._log.clocks()
         compiling = clocks.compiling - self._before.compiling
