@@ -32,7 +32,10 @@ services:
     network_mode: host
     restart: unless-stopped
     secrets: [crosswarp-token, crosswarp-ca]
-    volumes: ["./prometheus.yml:/etc/prometheus/prometheus.yml:ro", "prometheus:/prometheus"]
+    volumes:
+      - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./alerts.yml:/etc/prometheus/alerts.yml:ro
+      - prometheus:/prometheus
 
   grafana:
     image: grafana/grafana:12.1.0
@@ -40,9 +43,14 @@ services:
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?a password for the Grafana admin}
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/crosswarp/crosswarp-matrix.json
     network_mode: host
     restart: unless-stopped
-    volumes: ["./grafana-datasource.yaml:/etc/grafana/provisioning/datasources/crosswarp.yaml:ro", "grafana:/var/lib/grafana"]
+    volumes:
+      - ../grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
+      - ../grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ../grafana/dashboards:/etc/grafana/dashboards/crosswarp:ro
+      - grafana:/var/lib/grafana
 
 secrets:
   crosswarp-token: {file: ./secrets/token}

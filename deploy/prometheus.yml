@@ -1,6 +1,8 @@
 global:
   scrape_interval: 30s
 
+rule_files: [alerts.yml]
+
 scrape_configs:
   - job_name: crosswarp
     scheme: https

@@ -58,16 +58,31 @@ def test_the_composed_services_find_each_other(tmp_path):
     head, prometheus, grafana = (COMPOSE["services"][name] for name in ("head", "prometheus", "grafana"))
     flags, text = flags_of(head["command"]), (DEPLOY / "prometheus.yml").read_text()
     (scrape,) = yaml.safe_load(text)["scrape_configs"]
-    (source,) = yaml.safe_load((DEPLOY / "grafana-datasource.yaml").read_text())["datasources"]
+    (source,) = yaml.safe_load((ROOT / "grafana/provisioning/datasources/crosswarp.yaml").read_text())["datasources"]
 
     assert {service["network_mode"] for service in (head, prometheus, grafana)} == {"host"}
     assert scrape["static_configs"][0]["targets"] == [flags["listen"].replace("0.0.0.0", "127.0.0.1")]
     assert (scrape["scheme"], flags["tls"]) == ("https", True)
     assert f"--web.listen-address={source['url'].removeprefix('http://')}" in prometheus["command"]
     for mount in (each.partition(":")[0] for service in COMPOSE["services"].values() for each in service["volumes"]):
-        assert mount in COMPOSE["volumes"] or (DEPLOY / mount).is_file()
+        assert mount in COMPOSE["volumes"] or (DEPLOY / mount).exists()
     assert set(prometheus["secrets"]) == set(COMPOSE["secrets"]) == set(re.findall(r"/run/secrets/(\S+)", text))
     for name in prometheus["secrets"]:
         (tmp_path / name).touch()
+    shutil.copy(DEPLOY / "alerts.yml", tmp_path)
     (tmp_path / "prometheus.yml").write_text(text.replace("/run/secrets", str(tmp_path)))
     subprocess.run([shutil.which("promtool"), "check", "config", tmp_path / "prometheus.yml"], check=True)
+
+
+def test_the_composed_services_are_given_the_rules_and_the_dashboards():
+    prometheus, grafana = (COMPOSE["services"][name] for name in ("prometheus", "grafana"))
+    mounts = {each.split(":")[1]: DEPLOY / each.split(":")[0] for each in prometheus["volumes"] + grafana["volumes"]}
+    (rules,) = yaml.safe_load(mounts["/etc/prometheus/prometheus.yml"].read_text())["rule_files"]
+    provisioning = mounts["/etc/grafana/provisioning/dashboards"] / "crosswarp.yaml"
+    (provider,) = yaml.safe_load(provisioning.read_text())["providers"]
+    folder = provider["options"]["path"]
+    dashboards = [f"{folder}/{each.name}" for each in mounts[folder].iterdir()]
+
+    assert mounts[f"/etc/prometheus/{rules}"] == DEPLOY / "alerts.yml"
+    assert len(dashboards) == 5
+    assert grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"] in dashboards
