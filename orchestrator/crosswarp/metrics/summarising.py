@@ -5,10 +5,12 @@ import logging
 import sqlite3
 
 from crosswarp.metrics import outcomes
+from crosswarp.metrics.benchmarks import of_benchmarks
 from crosswarp.metrics.compiles import CompileTimes, remembered
 from crosswarp.metrics.labels import OTHER, Places, job_label
 from crosswarp.metrics.outcomes import Columns, summed
 from crosswarp.reports.compiles.columns import columns_of
+from crosswarp.store.comparisons import with_comparisons
 from crosswarp.store.database import transaction
 from crosswarp.store.latest import Latest, Sample
 from crosswarp.store.records import Records
@@ -51,8 +53,10 @@ def _summarise(db: sqlite3.Connection, number: int) -> None:
     lanes = records.lanes(run.run)
     own = all(on_own_branch(spec.preparation.source, submission, scheduled=bool(run.schedule)) for _, spec in lanes)
     if job and not run.narrowed and run.verdict != "cancelled" and store.would_replace(job, number, own):
-        compiles = [each for row, spec in lanes for each in records.compiles.of_lane(row["id"], spec)]
-        result = RunResult(**dict(run), tests=[], compiles=compiles)
+        result = RunResult(**dict(run), tests=[])
+        if any(spec.kind == "bench" for _, spec in lanes):
+            result = with_comparisons(db, result, lanes)
+        result.compiles = [each for row, spec in lanes for each in records.compiles.of_lane(row["id"], spec)]
         _save_job(db, job, result, {spec.id: row["id"] for row, spec in lanes}, own, finished_at)
     else:
         with transaction(db):
@@ -74,6 +78,7 @@ def _save_job(db: sqlite3.Connection, job: str, run: RunResult, lanes: dict[str,
             *outcomes.of_lanes(run, tolls, columns),
             *outcomes.of_toolchains(run, columns, places),
             *times.samples(columns, places),
+            *of_benchmarks(run, columns, places),
         ]
         named = [(metric, {"job_name": job, **labels}, value) for metric, labels, value in summed(samples)]
         store.save_job(job, int(run.run), own, named)

@@ -1,4 +1,4 @@
-"""What a head reads back in order to carry on: unfinished runs, known agents, and the totals behind its metrics."""
+"""What a head reads back in order to carry on: unfinished runs and known agents."""
 
 import sqlite3
 from collections.abc import Mapping
@@ -27,13 +27,6 @@ class State:
 
     def used_declared_cards(self, lane: int) -> bool:
         return bool(self._db.execute("SELECT max(declared) FROM leases WHERE lane = ?", (lane,)).fetchone()[0])
-
-    def job_names(self, limit: int) -> list[str]:
-        sql = "SELECT job_name FROM runs GROUP BY job_name ORDER BY min(id) LIMIT ?"
-        return [name for (name,) in self._db.execute(sql, (limit,))]
-
-    def tallies(self) -> list[tuple[str, str, float]]:
-        return list(map(tuple, self._db.execute("SELECT metric, labels, value FROM tallies")))
 
     def agents(self) -> list[Registration]:
         rows = self._db.execute("SELECT registration FROM agents ORDER BY rowid")
