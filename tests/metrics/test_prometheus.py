@@ -17,7 +17,7 @@ import yaml
 
 from discovery.hosts import FakeHost
 from harness import ROOT, TOKEN, Farm, Running, need_program, wait_for, write
-from metrics.grafana_files import DASHBOARDS, interpolate, shown
+from metrics.grafana_files import DASHBOARDS, interpolate, links, shown
 
 A770, H100 = "a770 (declared)", "h100"
 SUITE = """
@@ -61,8 +61,10 @@ BENCH = """
     name: speed
     gpus: [a770, h100]
     bench: |
-      echo '{"name": "attn", "params": {"T": 1024}, "unit": "ms", "value": '$((COST * BASE))'}
-      {"name": "copy", "unit": "GB/s", "higher_is_better": true, "value": '$((600 / BASE))'}' > $CROSSWARP_RESULTS/r.jsonl
+      cat > $CROSSWARP_RESULTS/r.jsonl <<END
+      {"name": "attn", "params": {"T": 1024}, "unit": "ms", "value": $((COST * BASE))}
+      {"name": "copy", "unit": "GB/s", "higher_is_better": true, "value": $((600 / BASE))}
+      END
     env: {BASE: 2}
     overrides: {intel: {env: {BASE: 3}}}
     variants: {old: {env: {COST: 1}}, new: {env: {COST: 4}}}
@@ -117,22 +119,20 @@ class Prometheus:
         assert answer["status"] == "success", (answer, params)
         return answer["data"]
 
-    def query(self, query, *, over_time=False):
+    def query(self, query, at=None, *, over_time=False):
         """The labels and the last value of each series."""
-        if not over_time:
-            return [(each["metric"], float(each["value"][1])) for each in self.get("/query", query=query)["result"]]
-        now = int(time.time() * 1000) / 1000
-        found = self.get("/query_range", query=query, start=now - 60, end=now, step=5)["result"]
-        return [(each["metric"], float(each["values"][-1][1])) for each in found]
-
-    def total(self, query):
-        return sum(value for _, value in self.query(query))
+        if over_time:
+            found = self.get("/query_range", query=query, start=at - 60, end=at, step=5)["result"]
+            return [(each["metric"], float(each["values"][-1][1])) for each in found]
+        found = self.get("/query", query=query, time=at or time.time())["result"]
+        return [(each["metric"], float(each["value"][1])) for each in found]
 
     def await_scrapes(self, count):
-        """That many, all begun from now on."""
+        """That many good ones, all begun from now on. `self.at` is then just after the last."""
         for _ in range(count):
-            since = time.time()
-            wait_for(lambda at=since: self.query(f"timestamp(up) > {at} and up == 1"), "a scrape")
+            good = f"timestamp(up) > {time.time()} and up == 1"
+            ((_, scraped_at),) = wait_for(lambda good=good: self.query(good), "a scrape")
+        self.at = round(scraped_at + 0.01, 2)
 
     @contextlib.contextmanager
     def between_two_scrapes(self):
@@ -171,7 +171,9 @@ class Scene:
 
         with prometheus.between_two_scrapes():
             user.run(room / "tests/job.yaml").expect(1)
-        self.first_segfault = prometheus.query('increase(crosswarp_crashes_total{signal="SIGSEGV"}[1h]) > 0')
+        self.first_segfault = prometheus.query(
+            'increase(crosswarp_crashes_total{signal="SIGSEGV"}[1h]) > 0', prometheus.at
+        )
 
         (room / "later").touch()
         user.call("schedule", "add", room / "tests/job.yaml", "--name", "nightly").expect(0)
@@ -203,7 +205,8 @@ class Scene:
         found = {}
         for panel in DASHBOARDS[name]["panels"]:
             (target,) = panel["targets"]
-            series = self.prometheus.query(interpolate(target["expr"], values), over_time=target["range"])
+            query = interpolate(target["expr"], values)
+            series = self.prometheus.query(query, self.prometheus.at, over_time=target["range"])
             found[panel["title"]] = shown(panel, series)
         assert len(found) == len(DASHBOARDS[name]["panels"])
         return found
@@ -226,6 +229,7 @@ def test_the_metrics_are_clean_and_name_no_test(scene):
 
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
     assert "test_a.py" not in text
+    # Every metric has samples.
     assert set(re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)) == {
         re.sub(r"_(bucket|count|sum)$", "", name) for name in re.findall(r"^\w+", text, re.MULTILINE)
     }
@@ -352,21 +356,29 @@ def test_farm_health(scene):
     }
 
 
+def test_every_link_leads_to_a_page_of_the_head(scene):
+    for dashboard in DASHBOARDS.values():
+        values = scene.values(dashboard)[0] | {"__data.fields[0]": "kernels"}
+        for url in links(dashboard):
+            headers = {"Authorization": f"Bearer {TOKEN}"}
+            page = httpx.get(interpolate(url, values), headers=headers, follow_redirects=True, trust_env=False)
+            assert (page.status_code, "sign" in page.url.path) == (200, False), url
+            assert page.headers["content-type"].startswith("text/html")
+
+
 def test_a_head_that_is_killed_and_restarted_loses_no_result_and_invents_no_event(scene):
     prometheus = scene.prometheus
-    kept = (
-        '{__name__=~"crosswarp_(.*_total|latest_.*|usual_.*|benchmark_.*|nightly_(verdict|tests))", card!~"intel/.*"}'
-    )
-    before, events = prometheus.query(kept), scene.panels("crashes")
+    names = "crosswarp_(.*_total|latest_.*|usual_.*|benchmark_.*|nightly_(verdict|tests))"
+    kept = f'{{__name__=~"{names}", card!~"intel/.*"}}'
+    before, events = prometheus.query(kept, prometheus.at), scene.panels("crashes")
     scene.farm.head.finish(signal.SIGKILL)
     wait_for(lambda: prometheus.query("up == 0") and not scene.farm.admin.processes(), "the head to be gone")
     scene.farm.start_head()
     wait_for(lambda: prometheus.query("crosswarp_card_driver_faults_total"), "the agent to rejoin")
+    prometheus.await_scrapes(1)
 
     assert len(before) > 300
-    assert sorted(prometheus.query(kept), key=str) == sorted(before, key=str)
+    assert sorted(prometheus.query(kept, prometheus.at), key=str) == sorted(before, key=str)
     assert scene.panels("crashes") == events
-    assert (
-        prometheus.total("sum(resets(crosswarp_card_driver_faults_total[1h])) + sum(resets(crosswarp_tests_total[1h]))")
-        == 0
-    )
+    for counter in ("card_driver_faults", "card_busy_seconds", "tests"):
+        assert prometheus.query(f"sum(resets(crosswarp_{counter}_total[1h]))") == [({}, 0)]

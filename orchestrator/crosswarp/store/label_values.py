@@ -1,5 +1,6 @@
 """Which of the users' names have a place among a label's values. Places are few, and kept, so series stay bounded."""
 
+import contextlib
 import sqlite3
 import time
 from collections.abc import Iterable
@@ -20,7 +21,9 @@ class LabelValues:
         """Those of `wanted` that have a place or get one, earlier ones first. Most calls write nothing."""
         now, names = time.time(), list(dict.fromkeys(wanted))
         if self._changes(self._held(label, job_name), names, most, now) != ([], []):
-            with transaction(self._db):
+            # A scrape has to go on when the disk is full. A caller's own transaction has to fail.
+            errors = () if self._db.in_transaction else (sqlite3.OperationalError,)
+            with contextlib.suppress(*errors), transaction(self._db):
                 used, evicted = self._changes(self._held(label, job_name), names, most, now)
                 for name in evicted:
                     self._evict(label, job_name, name)

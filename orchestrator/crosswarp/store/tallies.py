@@ -18,29 +18,19 @@ class Tallies:
     def all(self) -> list[Tally]:
         return list(map(tuple, self._db.execute("SELECT metric, labels, value FROM tallies")))
 
-    def as_seen_by(self, scraper: str) -> list[Tally]:
-        """A series that began since this scraper's last visit reads zero once, or `increase()` would miss its start.
+    def since(self, last_birth: int | None) -> tuple[list[Tally], int]:
+        """With the series that began after `last_birth` at zero, or `increase()` would miss their first events.
 
-        On a first visit nothing is held back: the past would look as if it had just happened.
+        With None nothing is held back: to a new scraper the past would look as if it had just happened.
+        Also gives the next `last_birth`.
         """
         with transaction(self._db, write=False):
             tallies = self.all()
             (newest,) = self._db.execute("SELECT coalesce(max(id), 0) FROM births").fetchone()
-            known = self._db.execute("SELECT last_birth FROM scrapers WHERE name = ?", (scraper,)).fetchone()
-            sql = "SELECT metric, labels FROM births WHERE id > ?"
-            unseen = set(map(tuple, self._db.execute(sql, (known[0] if known else newest,))))
-        if (known is None or unseen) and not self._note_visit(scraper, newest):
-            return tallies
-        return [(metric, labels, 0 if (metric, labels) in unseen else value) for metric, labels, value in tallies]
-
-    def _note_visit(self, scraper: str, newest: int) -> bool:
-        """False on a full disk, which is when metrics are wanted most."""
-        with contextlib.suppress(sqlite3.OperationalError), transaction(self._db):
-            self._db.execute("INSERT OR REPLACE INTO scrapers VALUES (?, ?)", (scraper, newest))
-            recent = "SELECT rowid FROM scrapers ORDER BY rowid DESC LIMIT ?"
-            self._db.execute(f"DELETE FROM scrapers WHERE rowid NOT IN ({recent})", (_MOST_SCRAPERS,))
-            return True
-        return False
+            unseen = set(map(tuple, self._db.execute("SELECT metric, labels FROM births WHERE id > ?", (last_birth,))))
+        return [
+            (metric, labels, 0 if (metric, labels) in unseen else value) for metric, labels, value in tallies
+        ], newest
 
     def new_crashes(self, lane: int) -> list[tuple[str | None, int]]:
         """By signal, the lane's tests that crashed in a way in which they had not before."""
@@ -50,3 +40,22 @@ class Tallies:
             " WHERE standings.lane = ? AND status = 'new' AND outcome = 'crashed' GROUP BY signal"
         )
         return list(map(tuple, self._db.execute(sql, (lane,))))
+
+
+class Scrapers:
+    """The last series that each has been shown. Memory comes first, since a full disk is when metrics matter most."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._last: dict[str, int] = dict(map(tuple, db.execute("SELECT * FROM scrapers ORDER BY rowid")))
+
+    def last_birth(self, scraper: str) -> int | None:
+        return self._last.get(scraper)
+
+    def note(self, scraper: str, last_birth: int) -> None:
+        before = self._last.pop(scraper, None)
+        self._last = dict([*self._last.items(), (scraper, last_birth)][-_MOST_SCRAPERS:])
+        if before != last_birth:
+            with contextlib.suppress(sqlite3.OperationalError), transaction(self._db):
+                self._db.execute("DELETE FROM scrapers")
+                self._db.executemany("INSERT INTO scrapers VALUES (?, ?)", self._last.items())
