@@ -276,7 +276,7 @@ def test_a_flood_of_new_names_adds_no_series_and_loses_no_count(head, monkeypatc
             Series(name=next(names), params={"T": next(words)}, unit=next(words), values=[1], level=1) for _ in "abc"
         ]
         job = {"bench": "x", "variants": {"old": {}, "new": {}}, "baseline": "old"}
-        head.whole("speed", job=job, events=[Measured(round=each, series=series) for each in range(3)])
+        head.whole("speed", job=job, events=[Measured(lease=0, round=each, series=series) for each in range(3)])
         samples = head.samples()
         assert len({(each.name, *sorted(each.labels.items())) for each in samples}) == len(samples)
         assert max(len(value) for each in samples for value in each.labels.values()) <= 120
