@@ -1,22 +1,11 @@
 """What the compile section of report.html needs besides the analysis: scales, colours and marks."""
 
+from crosswarp.reports import palette
 from crosswarp.reports.compiles import phases, plots, wording
 from crosswarp.reports.compiles.analysis import Analysis
 from crosswarp.reports.compiles.columns import Column, is_timed
-from crosswarp_jobs.compiles import TARGETS
 
 _ROWS, _KERNELS, _PLOTS, _TESTS = 200, 100, 24, 10
-_COLOURS = 10
-_MARKS = (
-    "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
-    "M-3.5-3.5h7v7h-7z",
-    "M0-5l4.8 8.5h-9.6z",
-    "M0-5l5 5-5 5-5-5z",
-    "M0 5l4.8-8.5h-9.6z",
-    "M-1.5-5h3v3.5h3.5v3h-3.5v3.5h-3v-3.5h-3.5v-3h3.5z",
-    "M5 0l-8.5 4.8v-9.6z",
-    "M-5 0l8.5 4.8v-9.6z",
-)
 
 
 class Section:
@@ -31,14 +20,17 @@ class Section:
         cells = [each for row in self.rows for each in row.cells if each and is_timed(each)]
         self.longest_compile = max((each.seconds for each in cells), default=0)
         self.longest_kernel = max((t.seconds for _, row in self.kernels for totals in row for t in totals), default=0)
-        self._types = list(dict.fromkeys([*TARGETS, *(column.gpu_type for column in analysis.columns)]))
 
-    def colour(self, column: Column) -> str:
-        """The well-known GPU types keep theirs from one report to the next."""
-        return f"gpu-{self._types.index(column.gpu_type) % _COLOURS}"
+    @staticmethod
+    def colour(column: Column) -> str:
+        return palette.colour_class(column.gpu_type)
 
     def mark(self, column: Column) -> str:
-        return _MARKS[self.analysis.columns.index(column) % len(_MARKS)]
+        """A GPU type's own, unless two columns would then have the same."""
+        columns = self.analysis.columns
+        if len({palette.mark(each.gpu_type) for each in columns}) == len(columns):
+            return palette.mark(column.gpu_type)
+        return palette.MARKS[columns.index(column) % len(palette.MARKS)]
 
     @staticmethod
     def percent(part: float, whole: float) -> float:
