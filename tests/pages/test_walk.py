@@ -90,6 +90,7 @@ def test_from_a_nightly_to_a_segfaults_log(farm, client, project, nightly, page)
     expect(grid.get_by_role("link", name=re.compile(f"Run {bad} on a770.*running"))).to_be_visible()
     farm_page = farm.get("/farm").text
     assert f'href="/runs/{bad}"' in farm_page and "0 2 29 2 *" in farm_page
+    wait_for(lambda: "… running</span></div>" in farm.get(f"/runs/{bad}").text, "a running test in the matrix")
     (client.folder / "go").touch()
     square = grid.get_by_role("link", name=f"Run {bad} on a770 (declared): failed, 1 passed, 1 crashed, 1 new failure")
     grid.get_by_role("link", name=f"Run {bad} on rtx4090 (declared): passed").focus()

@@ -34,9 +34,8 @@ class Activity:
         )
         return self._db.execute(sql, (json.dumps(list(runs)), limit)).fetchall()
 
-    def has_compiles(self, runs: Collection[int]) -> bool:
-        sql = "SELECT 1 FROM compiles WHERE run IN (SELECT value FROM json_each(?)) LIMIT 1"
-        return bool(self._db.execute(sql, (json.dumps(list(runs)),)).fetchone())
+    def has_compiles(self, run: int) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM compiles WHERE run = ? LIMIT 1", (run,)).fetchone())
 
     def compile_totals(self, run: int) -> list[tuple[int, str, bool, int, float]]:
         """By lane, kernel and whether the native stage is missing: how many really compiled, and in what time."""

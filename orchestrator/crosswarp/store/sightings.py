@@ -42,11 +42,11 @@ class Sightings:
         return [position for (position,) in self._db.execute(sql, (lane if names else None, json.dumps(list(names))))]
 
     def setbacks(self, run: int) -> list[Setback]:
-        """One for each decided test with a failed attempt: the attempt that decided it, or else its first."""
+        """One for each test with a failed attempt: the attempt that decided it, or else its first."""
         rows = self._db.execute(
             "SELECT lane, position, kind, signature, (SELECT status FROM standings"
             f" WHERE (standings.lane, standings.position) = (tests.lane, tests.position)) {_FAILED}"
-            " AND run = ? AND decided_by NOT NULL ORDER BY attempt = decided_by, attempt DESC",
+            " AND run = ? ORDER BY attempt = decided_by, attempt DESC",
             (run,),
         )
         return sorted({(row[0], row[1]): Setback(*row) for row in rows}.values(), key=lambda each: each[:2])

@@ -5,48 +5,62 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from crosswarp.store.briefs import Side
+from crosswarp.reports.compiles.wording import duration
 
-WIDTH, HEIGHT = 520, 190
-LEFT, RIGHT, TOP, BOTTOM = 48, 508, 10, 164
-_INSET, _MOST_TICKS = 12, 8
+_INSET, _MOST_TICKS, _MOST_MARKED = 12, 7, 40
+_DASHES = ("none", "8 4", "12 3 3 3", "4 2", "16 6")
 
 
 @dataclass(frozen=True)
 class Series:
-    side: Side
+    gpu_type: str
+    name: str
     declared: bool
-    partial: bool
-    seconds: Mapping[int, float]
-    """By run."""
+    values: Mapping[int, float]
+    """By run, in the order of the plot."""
+    partial: bool = False
+    steps: Sequence[int] = ()
+    """The runs with which a lasting change began."""
 
     @property
-    def latest(self) -> float:
-        return self.seconds[max(self.seconds)]
+    def last_run(self) -> int:
+        return list(self.values)[-1]
 
     @property
     def change(self) -> float | None:
         """The latest value over the median of the earlier ones."""
-        earlier = [seconds for run, seconds in self.seconds.items() if run != max(self.seconds)]
-        return self.latest / usual if earlier and (usual := statistics.median(earlier)) else None
+        *earlier, latest = self.values.values()
+        return latest / usual if earlier and (usual := statistics.median(earlier)) else None
 
 
 class Plot:
-    """Runs are evenly spaced, and time starts at zero."""
+    """Runs are evenly spaced, and values start at zero."""
 
-    def __init__(self, runs: Sequence[int], series: Sequence[Series]) -> None:
-        self.series, self._places = series, {run: place for place, run in enumerate(runs)}
-        highest = max(0.01, *(seconds for each in series for seconds in each.seconds.values()))
+    WIDTH, HEIGHT = 520, 190
+    LEFT, RIGHT, TOP, BOTTOM = 56, 508, 10, 164
+
+    def __init__(self, runs: Sequence[int], series: Sequence[Series], unit: str = "s") -> None:
+        self.series, self.unit, self._places = series, unit, {run: place for place, run in enumerate(runs)}
+        self.crowded = len(runs) > _MOST_MARKED
+        highest = min(1e300, max(1e-300, max(value for each in series for value in each.values.values()) or 1))
         power = 10.0 ** math.floor(math.log10(highest / 4))
         step = next((power * factor for factor in (1, 2, 5) if power * factor >= highest / 4), power * 10)
         steps = math.ceil(highest / step)
         self._top = step * steps
-        self.y_ticks = [(self.y(step * at), f"{step * at:.6g}s") for at in range(steps + 1)]
-        self.x_ticks = [(self.x(run), f"run {run}") for run in runs[:: -math.ceil(len(runs) / _MOST_TICKS)]]
+        self.y_ticks = [(self.y(step * at), f"{step * at:.6g}{'s' * (unit == 's')}") for at in range(steps + 1)]
+        self.x_ticks = [(self.x(run), f"#{run}") for run in runs[:: -math.ceil(len(runs) / _MOST_TICKS)]]
 
     def x(self, run: int) -> float:
         along = self._places[run] / (len(self._places) - 1) if len(self._places) > 1 else 0.5
-        return round(LEFT + _INSET + (RIGHT - LEFT - 3 * _INSET) * along, 1)
+        return round(self.LEFT + _INSET + (self.RIGHT - self.LEFT - 2 * _INSET) * along, 1)
 
-    def y(self, seconds: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * seconds / self._top, 1)
+    def y(self, value: float) -> float:
+        return round(self.BOTTOM - (self.BOTTOM - self.TOP) * min(1, value / self._top), 1)
+
+    def text(self, value: float) -> str:
+        return duration(value) if self.unit == "s" and value >= 0.1 else f"{value:.4g} {self.unit}".strip()
+
+    def dashes(self, series: Series) -> str:
+        """Lines of one GPU type have one colour, so their strokes tell them apart."""
+        kin = [each for each in self.series if each.gpu_type == series.gpu_type and not each.partial]
+        return "2 4" if series.partial else _DASHES[kin.index(series) % len(_DASHES)]

@@ -11,7 +11,7 @@ from crosswarp.store.sightings import Setback
 from crosswarp.triage.faults import Faults
 from crosswarp.web import links
 from crosswarp.web.visits import Visit
-from crosswarp_jobs.results import FaultResult, RunResult, Status, TestResult
+from crosswarp_jobs.results import FaultResult, RunResult, TestResult
 
 Place = tuple[int, int]
 """A lane's number and a position in it."""
@@ -50,6 +50,23 @@ def bare_result(visit: Visit, run: RunBrief) -> RunResult:
     return RunResult(**dict(visit.records.summary(str(run.number))), tests=[])
 
 
+def with_compiles(visit: Visit, run: RunBrief) -> RunResult:
+    """With no tests."""
+    result, lanes = bare_result(visit, run), visit.records.lanes(str(run.number))
+    result.reference = lanes[0][1].reference
+    result.compiles = [each for row, spec in lanes for each in visit.records.compiles.of_lane(row["id"], spec)]
+    return result
+
+
+def neighbours(visit: Visit, run: RunBrief, count: int) -> list[RunBrief]:
+    """The run among its job's, the oldest first. Later ones come too where they are near, since they show a fix."""
+    equal = {"job_name": run.job_name} | ({"schedule": run.schedule} if run.schedule else {"narrowed": False})
+    others = visit.briefs.latest(count, **equal)
+    if len(others) == count and others[-1].number > run.number:
+        others = visit.briefs.latest(count - 1, run.number, **equal)
+    return sorted({each.number: each for each in (*others, run)}.values(), key=lambda each: each.number)
+
+
 def faults_of(visit: Visit, run: RunBrief) -> list[Fault]:
     """In the order of every report."""
     return visit.site.faults.get(run, "faults", lambda: _faults(visit, run))
@@ -80,8 +97,6 @@ def _faults(visit: Visit, run: RunBrief) -> list[Fault]:
     for facts in finder.found():
         group, places = groups[facts.kind, facts.signature], samples[facts.kind, facts.signature][:_NAMED]
         facts.tests = len(group)
-        if run.verdict:
-            facts.statuses = Counter[Status](each.status for each in group if each.status)
         told = digest.Fault(facts, [_without_logs(tests[place]) for place in places], digest.noun(lanes))
         found.append(Fault(told, [links.test(run.number, names[lane], position) for lane, position in places]))
     order = list(dict.fromkeys(each.facts.status for each in found))

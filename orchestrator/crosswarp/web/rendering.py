@@ -15,7 +15,7 @@ from crosswarp.reports import palette, templating
 from crosswarp.reports.digest import printable
 from crosswarp.web import links
 
-_STYLES = ("style.css", "compiles.css", "pages.css")
+_STYLES = ("style.css", "compiles.css", "benchmarks.css", "pages.css")
 
 
 def ago(moment: float) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,7 @@ from crosswarp.store.database import connect, transaction
 from crosswarp.store.sessions import Sessions
 from crosswarp.web.doors import TokenDoor
 from crosswarp.web.rendering import redirect, refuse, respond
-from crosswarp.web.views import compiles, farm, front, jobs, runs, signatures, tests, timeline
+from crosswarp.web.views import benchmarks, compiles, farm, front, jobs, runs, signatures, tests, timeline
 from crosswarp.web.visits import Page, Site, Visit
 from crosswarp_jobs.errors import InputError, NotFoundError
 from crosswarp_jobs.farm import CardStatus
@@ -33,10 +34,12 @@ VIEWS: dict[str, View] = {
     "/runs/{run}/test": tests.test,
     "/runs/{run}/log": tests.log,
     "/runs/{run}/compiles": compiles.of_run,
+    "/runs/{run}/benchmarks": benchmarks.of_run,
     "/runs/{run}/timeline": timeline.of_run,
     "/job": jobs.grid,
     "/job/latest": jobs.latest,
     "/job/compiles": compiles.trends,
+    "/job/benchmarks": benchmarks.trends,
     "/signatures": signatures.recent,
     "/signature": signatures.signature,
     "/farm": farm.farm,
@@ -76,6 +79,9 @@ def _draw(site: Site, view: View, request: Request, cards: Sequence[CardStatus])
                     return response
     except InputError as error:
         return refuse(404 if isinstance(error, NotFoundError) else 400, str(error), visitor)
+    except Exception:
+        logging.getLogger("crosswarp").exception("The page %r could not be drawn.", request.scope["path"])
+        return refuse(500, "This page could not be drawn. The server's output says why.", visitor)
 
 
 def head_pages(services: Services, access: Access) -> ASGIApp:

@@ -96,6 +96,12 @@ addEventListener("keydown", event => {
 
 addEventListener("click", event => event.target.matches("[data-copy]") && copy(event.target));
 
+// The head lines up a large run's tests on first demand, which can begin while the search is typed.
+addEventListener("input", event => {
+  const form = event.target.closest("form[data-warm]");
+  if (form) fetch(form.action, { method: "HEAD" }).catch(() => {}), delete form.dataset.warm;
+});
+
 addEventListener("DOMContentLoaded", () => {
   const button = $("#theme"), label = () => (button.textContent = "Theme: " + theme);
   button.hidden = false;

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from crosswarp.reports.compiles import wording
 from crosswarp.reports.compiles.analysis import analyse
 from crosswarp.reports.compiles.html import Section
 from crosswarp.store.activity import Activity
 from crosswarp.store.briefs import LaneBrief, RunBrief, Side
 from crosswarp.web import plots
-from crosswarp.web.reading import SMALL, bare_result
+from crosswarp.web.reading import SMALL, with_compiles
 from crosswarp.web.views.jobs import Line
 from crosswarp.web.views.runs import run_page
 from crosswarp.web.visits import Page, Visit
@@ -27,13 +26,8 @@ class Spent(NamedTuple):
 
 
 def of_run(visit: Visit) -> Page:
-    records, number = visit.records, str(visit.run.number)
-    if visit.run.size <= SMALL:
-        result = records.result(number)
-    else:
-        result, lanes = bare_result(visit, visit.run), records.lanes(number)
-        result.reference = lanes[0][1].reference
-        result.compiles = [each for row, spec in lanes for each in records.compiles.of_lane(row["id"], spec)]
+    small = visit.run.size <= SMALL
+    result = visit.records.result(str(visit.run.number)) if small else with_compiles(visit, visit.run)
     analysis = analyse(result)
     page = run_page(visit, "run_compiles.html", live=False, compiles=Section(analysis) if analysis else None)
     page.data["run"] = result
@@ -57,9 +51,6 @@ def trends(visit: Visit) -> Page:
         mean=_plot(runs, spent, mean=True) if spent else None,
         kernels={kernel: _plot(runs, by_kernel[kernel], mean=True) for kernel in costliest[:_KERNELS]},
         left_out=len(costliest[_KERNELS:]),
-        variants=list(dict.fromkeys(each.lane.side.variant for each in spent)),
-        frame=plots,
-        wording=wording,
     )
 
 
@@ -79,5 +70,8 @@ def _plot(runs: Sequence[int], spent: Iterable[Spent], *, mean: bool) -> plots.P
     def value(parts: Sequence[Spent]) -> float:
         return sum(each.seconds for each in parts) / (sum(each.compiles for each in parts) if mean else 1)
 
-    series = [plots.Series(*key, {run: value(parts) for run, parts in group.items()}) for key, group in groups.items()]
+    series = [
+        plots.Series(side.gpu_type, side.name, declared, {run: value(parts) for run, parts in group.items()}, partial)
+        for (side, declared, partial), group in groups.items()
+    ]
     return plots.Plot(runs, series)

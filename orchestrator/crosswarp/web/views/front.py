@@ -10,7 +10,7 @@ from crosswarp.web.views.jobs import Line
 from crosswarp.web.visits import Page, Visit
 from crosswarp_jobs.results import EXIT_STATUS
 
-_JOBS, _COLUMNS, _RECENT, _PER_PAGE = 4, 14, 10, 50
+_JOBS, _COLUMNS, _RECENT, _PER_PAGE = 6, 14, 10, 50
 
 
 @dataclass(frozen=True)

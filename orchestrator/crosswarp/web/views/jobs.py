@@ -18,12 +18,12 @@ class Line:
     def __init__(self, visit: Visit, name: str, *, as_asked: bool = False) -> None:
         self.name, self._briefs = name, visit.briefs
         self.schedules = visit.briefs.schedules_of(name)
-        self.schedule = next(iter(self.schedules), None)
+        self.schedule = usual = next(iter(self.schedules), None)
         if as_asked and visit.choice("runs", ["all"]):
             self.schedule = None
         elif as_asked:
             self.schedule = visit.choice("schedule", self.schedules) or self.schedule
-        self.zone = zoneinfo.ZoneInfo(self.schedules[self.schedule]) if self.schedule else None
+        self.zone = zoneinfo.ZoneInfo(self.schedules[self.schedule or usual]) if usual else None
         self._equal = {"job_name": name} | ({"schedule": self.schedule} if self.schedule else {"narrowed": False})
 
     def runs(self, count: int, before: int | None = None) -> list[RunBrief]:
@@ -41,14 +41,21 @@ class Line:
         today, latest = datetime.datetime.now(self.zone).date(), self.latest()
         return day if latest and (today - (day := self.day_of(latest.created_at))).days >= count else today
 
+    def start_of(self, day: datetime.date) -> float:
+        return datetime.datetime.combine(day, datetime.time(), self.zone).timestamp()
+
+    def day_before(self, day: datetime.date) -> datetime.date | None:
+        """The last one with a run."""
+        begun = self._briefs.begun_between(0, self.start_of(day), **self._equal)
+        return self.day_of(max(moment for _, moment, _ in begun)) if begun else None
+
     def by_run(self, count: int, before: int | None = None) -> grids.Grid:
         return grids.by_run(self.runs(count, before), lambda _, tile: grids.of_tile(tile))
 
     def by_day(self, count: int, last: datetime.date | None = None) -> grids.Grid:
         last = last or self.last_day(count)
         days = [last - datetime.timedelta(back) for back in range(count - 1, -2, -1)]
-        start, end = (datetime.datetime.combine(days[at], datetime.time(), self.zone).timestamp() for at in (0, -1))
-        begun = self._briefs.begun_between(start, end, **self._equal)
+        begun = self._briefs.begun_between(self.start_of(days[0]), self.start_of(days[-1]), **self._equal)
         # A day's last run counts, but a cancelled one only where the day has no other.
         begun.sort(key=lambda each: each[2] != "cancelled")
         chosen = {self.day_of(moment): number for number, moment, _ in begun}
@@ -61,7 +68,8 @@ def grid(visit: Visit) -> Page:
     if (by := visit.choice("by", ["day", "run"], "day")) == "day":
         last = _day(visit.text("until")) or line.last_day(_COLUMNS)
         shown = line.by_day(_COLUMNS, last)
-        earlier = visit.changed(until=last - datetime.timedelta(_COLUMNS))
+        day = line.day_before(last - datetime.timedelta(_COLUMNS - 1))
+        earlier = visit.changed(until=day) if day else ""
     else:
         runs = line.runs(_COLUMNS + 1, before := visit.number("before", 0))
         shown = line.by_run(_COLUMNS, before)

@@ -8,6 +8,7 @@ from crosswarp.repro.wording import sentences
 from crosswarp.store.activity import Activity
 from crosswarp.store.briefs import LaneBrief, Side, sides_of
 from crosswarp.store.matrix import AMONG_FAILURES, FILTERS, Matrix, Query
+from crosswarp.store.trends import Trends
 from crosswarp.web import links
 from crosswarp.web.reading import SMALL, bare_result, faults_of, tests_at
 from crosswarp.web.visits import Page, Visit
@@ -35,8 +36,12 @@ class Row:
 def run_page(visit: Visit, template: str, *, live: bool = True, **data: object) -> Page:
     """With what every tab of a run shows at its top."""
     run, result = visit.run, bare_result(visit, visit.run)
-    has_compiles = Activity(visit.db).has_compiles([run.number])
-    return Page(template, live=live and not run.verdict, brief=run, run=result, has_compiles=has_compiles, **data)
+    data["has_compiles"] = Activity(visit.db).has_compiles(run.number)
+    data["has_speeds"] = any(
+        spec.kind == "bench" or spec.compared or Trends(visit.db).steps(row["id"])
+        for row, spec in visit.records.lanes(str(run.number))
+    )
+    return Page(template, live=live and not run.verdict, brief=run, run=result, **data)
 
 
 def overview(visit: Visit) -> Page:

@@ -6,7 +6,7 @@ import time
 from crosswarp.reports.digest import plural
 from crosswarp.store.briefs import RunBrief, Tile
 from crosswarp.web import grids, links
-from crosswarp.web.reading import tests_at
+from crosswarp.web.reading import neighbours, tests_at
 from crosswarp.web.visits import Page, Visit
 from crosswarp_jobs.errors import NotFoundError
 
@@ -20,11 +20,7 @@ def signature(visit: Visit) -> Page:
     if not (tests := visit.sightings.tests_with(text, number, (page - 1) * _PER_PAGE, _PER_PAGE)):
         raise NotFoundError(f"No failure{f' of run {number}' * bool(seen)} has this signature: {text[:300]}")
     (run,) = visit.briefs.numbered([number])
-    # The job's later runs come too, since that is how a fix shows.
-    around = visit.briefs.latest(_RUNS, job_name=run.job_name, narrowed=False)
-    if len(around) == _RUNS and around[-1].number > number:
-        around = visit.briefs.latest(_RUNS - 1, number, job_name=run.job_name, narrowed=False)
-    runs = sorted({each.number: each for each in (*around, run)}.values(), key=lambda each: each.number)
+    runs = neighbours(visit, run, _RUNS)
     counts = visit.sightings.count_by_lane(text, runs[0].number, runs[-1].number)
 
     def square(each: RunBrief, tile: Tile) -> grids.Square:

@@ -11,7 +11,7 @@ from crosswarp.reports import digest
 from crosswarp.store.briefs import LaneBrief, RunBrief, Tile
 from crosswarp.triage.history import changes
 from crosswarp.web import grids, links
-from crosswarp.web.reading import bare_result, tests_at
+from crosswarp.web.reading import bare_result, neighbours, tests_at
 from crosswarp.web.rendering import headers
 from crosswarp.web.visits import Page, Visit
 from crosswarp_jobs.errors import NotFoundError
@@ -89,19 +89,12 @@ def _find(visit: Visit, run: RunBrief, lane: LaneBrief, name: str, near: int) ->
 
 
 def _history(visit: Visit, lane: LaneBrief, name: str, position: int) -> grids.Grid:
-    run = visit.run
-    equal = {"job_name": run.job_name} | ({"schedule": run.schedule} if run.schedule else {"narrowed": False})
-    others = visit.briefs.latest(_HISTORY, **equal)
-    if len(others) == _HISTORY and others[-1].number > run.number:
-        others = visit.briefs.latest(_HISTORY - 1, run.number, **equal)
-
     def square(each: RunBrief, tile: Tile) -> grids.Square | None:
         same = next((other for other in tile.lanes if other.suite == lane.suite), None)
         found = same and _find(visit, each, same, name, position)
         return grids.of_test(found[0], each, found[1]) if found else None
 
-    runs = {each.number: each for each in (*others, run)}
-    return grids.by_run([runs[number] for number in sorted(runs)], square, run.number)
+    return grids.by_run(neighbours(visit, visit.run, _HISTORY), square, visit.run.number)
 
 
 def _attempts(visit: Visit, lane: LaneBrief, position: int) -> list[sqlite3.Row]:
