@@ -19,7 +19,8 @@ from crosswarp_probe.compiles.ahead.shelf import Claim, Mark
 from crosswarp_probe.compiles.ahead.terms import NOTES, Terms
 from crosswarp_probe.compiles.entries import Entry
 
-_NICENESS = 10
+# No more, since on a busy host a test that waits for a starved builder would have done better alone.
+_NICENESS = 2
 _SIGNALS = {each.value: each.name for each in signal.Signals}
 _MOST_OUTPUT = 1024 * 1024
 
