@@ -9,7 +9,7 @@ from crosswarp_probe import device
 from crosswarp_probe.channel import Channel, clip
 from crosswarp_probe.compiles import driver
 from crosswarp_probe.compiles.ocloc import OclocError
-from crosswarp_probe.phases import PhaseMark
+from crosswarp_probe.progress import Progress
 
 
 def main(descriptor: str) -> int:
@@ -20,9 +20,9 @@ def main(descriptor: str) -> int:
         print(f"ERROR: {reason}", file=sys.stderr)
         return 4
     channel.send("collected", ids=[build["id"] for build in builds], versions=device.versions())
-    mark = PhaseMark(channel.settings["phase_file"])
+    progress = Progress(channel.settings["progress_file"])
     while "run" in (order := channel.receive()):
-        mark.set("build")
+        progress.phase = "build"
         if order["ask_first"]:
             channel.send("may_start")
             channel.receive()

@@ -9,7 +9,7 @@ import pytest
 from _pytest import runner
 
 from crosswarp_probe.channel import Channel
-from crosswarp_probe.phases import PhaseMark
+from crosswarp_probe.progress import Progress
 
 # Below the time after which the agent gives a waiting test to another worker.
 _SLOW_SECONDS = 0.1
@@ -31,8 +31,8 @@ def ordered_on_purpose(session: pytest.Session) -> bool:
 class Successor:
     """A slow test asks for its successor only at teardown, so no test is ever stuck behind it."""
 
-    def __init__(self, session: pytest.Session, channel: Channel, mark: PhaseMark) -> None:
-        self._session, self._channel, self._mark = session, channel, mark
+    def __init__(self, session: pytest.Session, channel: Channel, progress: Progress) -> None:
+        self._session, self._channel, self._progress = session, channel, progress
         self._item: pytest.Item | None = None
         self._guess: pytest.Item | None = None
         self._prepared_for: pytest.Item | None = None
@@ -56,7 +56,7 @@ class Successor:
         session = self._session
         ours = when == "teardown" and item is self._item and more.get("nextitem") is self._guess
         if ours and not (session.shouldfail or session.shouldstop or self._channel.in_child):
-            self._mark.set("teardown")
+            self._progress.phase = "teardown"
             if self._ask_from is not None and _now() >= self._ask_from:
                 self._channel.send("what_next")
                 self._prepared_for, self._ask_from = self._find(self._channel.receive().get("next")), None

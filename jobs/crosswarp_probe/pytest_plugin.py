@@ -13,16 +13,20 @@ import pytest
 
 from crosswarp_probe import device
 from crosswarp_probe.channel import Channel, clip
-from crosswarp_probe.phases import PhaseMark
+from crosswarp_probe.progress import Progress
 from crosswarp_probe.pytest_order import Successor, ordered_on_purpose
 from crosswarp_probe.pytest_outcomes import settle, skip_reason
 from crosswarp_probe.pytest_output import LogStream, StandardStreams, divert_terminal
+from crosswarp_probe.pytest_streaks import Streak
+
+_UNEVENTFUL = {"outcome": "passed", "report": "", "spent": False, "ends_lane": ""}
 
 
 class Plugin:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._mark = PhaseMark(channel.settings["phase_file"])
+        self._progress = Progress(channel.settings["progress_file"])
+        self._streak = Streak(self._progress)
         self._streams = StandardStreams()
         self._reports: list[Any] = []
         self._max_failures = 0
@@ -86,22 +90,32 @@ class Plugin:
         )
         if ahead := sys.modules.get("crosswarp_probe.compiles.ahead.client"):
             ahead.refresh()
-        successor = Successor(session, self._channel, self._mark)
+        successor = Successor(session, self._channel, self._progress)
         while "run" in (order := self._channel.receive()):
-            item = session.items[order["run"]]
-            following = successor.begin(item, order["next"], firm=order["firm"])
-            self._mark.set("set-up")
-            if order["ask_first"]:
-                self._channel.send("may_start")
-                self._channel.receive()
-            self._run(session, item, following)
+            self._obey(session, order, successor)
         # The agent has every failure already.
         session.config.option.tbstyle = "no"
         # On its way out pytest walks the whole heap several times, which takes seconds with torch loaded.
         gc.freeze()
         return True
 
-    def _run(self, session: pytest.Session, item: pytest.Item, following: pytest.Item | None) -> None:
+    def _obey(self, session: pytest.Session, order: dict[str, Any], successor: Successor) -> None:
+        """Run the test, and go on through `more` for as long as there is nothing to report."""
+        tests = [order["run"], order["next"], *order["more"]]
+        self._streak.begin()
+        for place in range(len(tests) - 1):
+            item = session.items[tests[place]]
+            following = successor.begin(item, tests[place + 1], firm=order["firm"])
+            self._progress.phase = "set-up"
+            if order["ask_first"]:
+                self._channel.send("may_start")
+                self._channel.receive()
+            ending = self._run(session, item, following)
+            if ending != _UNEVENTFUL or place == len(tests) - 2 or not self._streak.extend():
+                self._channel.send("finished", **ending)
+                return
+
+    def _run(self, session: pytest.Session, item: pytest.Item, following: pytest.Item | None) -> dict[str, Any]:
         self._streams.restore()
         self._reports = []
         self._logs.caplog_in_use = False
@@ -119,14 +133,14 @@ class Plugin:
             outcome, text = "failed", f"The test left the device in error:\n{fault}"
         if not self._device_seen and (seen := device.seen()):
             self._device_seen = True
+            self._progress.halt()
             self._channel.send("device", device=seen, versions=device.versions())
-        self._channel.send(
-            "finished",
-            outcome=outcome,
-            report=clip(text),
-            spent=spent or bool(fault) or (not asked and outcome in ("failed", "error") and _raised_sticky(text)),
-            ends_lane=str(session.shouldstop or session.shouldfail or ""),
-        )
+        return {
+            "outcome": outcome,
+            "report": clip(text),
+            "spent": spent or bool(fault) or (not asked and outcome in ("failed", "error") and _raised_sticky(text)),
+            "ends_lane": str(session.shouldstop or session.shouldfail or ""),
+        }
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> None:
@@ -134,13 +148,14 @@ class Plugin:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
-        self._mark.set("call")
+        self._progress.phase = "call"
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
-        self._mark.set("teardown")
+        self._progress.phase = "teardown"
         if any(report.failed for report in self._reports):
+            self._progress.halt()
             self._channel.send("failed_so_far", report=clip(settle(self._reports)[1]))
         yield
 

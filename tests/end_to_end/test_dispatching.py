@@ -136,3 +136,25 @@ def test_a_spare_that_cannot_start_beside_the_worker_harms_nothing(client, proje
 
     assert done.outcomes() == {"test_crashes": "crashed", "test_follows": "passed"}
     assert done.lanes["rtx4090"]["error"] is None
+
+
+def test_among_quick_tests_each_event_lands_on_its_own_test(client, project):
+    suite = """
+        import ctypes, os, pytest, helpers
+        @pytest.mark.parametrize("case", range(900))
+        def test_case(case):
+            helpers.trace(case)
+            if case % 100 == 98:
+                os.write(1, b"said by %d;" % case)
+            assert case % 100 != 99
+            if case == 450:
+                ctypes.string_at(0)
+    """
+
+    done, traces = run(client, project, {"test_a.py": suite}, 1, "gpus=rtx4090")
+
+    assert traces == [str(case) for case in range(900)]
+    unusual = {name: outcome for name, outcome in done.outcomes().items() if outcome != "passed"}
+    assert unusual == {"test_case[450]": "crashed", **{f"test_case[{case}]": "failed" for case in range(99, 900, 100)}}
+    assert not any("said by" in test["failure"]["log"] for test in done.result["tests"] if test["failure"])
+    assert "said by 798;" in client.call("logs", done.result["run"], "test_case[798]").stdout

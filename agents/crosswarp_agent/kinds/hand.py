@@ -1,5 +1,6 @@
 """The tests that one slot holds. It holds none for long: what waits behind a slow test goes back for others to take."""
 
+import itertools
 import time
 from collections import deque
 from collections.abc import Callable
@@ -8,10 +9,10 @@ from crosswarp_agent.kinds.collection import Collection
 from crosswarp_agent.kinds.pool import Pool
 from crosswarp_agent.kinds.runner import Lookahead
 from crosswarp_jobs.events import Finished, Returned, Started, Wanted
+from crosswarp_probe.progress import LONGEST_STREAK
 
 _HOLD_SECONDS = 0.4
 _ASK_AGAIN_SECONDS = 0.05
-_LARGEST_BATCH = 256
 _NOT_COLLECTED = "This worker did not collect the test, though another did. Make collection the same in every process."
 
 
@@ -38,6 +39,15 @@ class Hand(Lookahead):
         self.index = following if self.firm else index + 1 if index + 1 < self._collection.size else None
         self._on_tick()
         return position, index
+
+    def more(self) -> list[int]:
+        indexes = (self._collection.indexes[at] for at in itertools.islice(self.positions, 1, None))
+        return [index for index in itertools.takewhile(lambda each: each is not None, indexes) if index is not None]
+
+    def passed(self, finished: Finished) -> int:
+        self._pool.pass_on(self._collection.ids[finished.position], finished)
+        self._played += 1
+        return self.positions.popleft()
 
     def while_running(self, seconds: float) -> None:
         if seconds > _HOLD_SECONDS:
@@ -66,7 +76,7 @@ class Hand(Lookahead):
         """Whether it is worth looking again."""
         # As many as would take half of the holding time at the last batch's pace.
         pace = self._played / max(time.monotonic() - self._drawn_at, 1e-3)
-        count = max(1, min(int(pace * _HOLD_SECONDS / 2), 4 * self._drawn, _LARGEST_BATCH))
+        count = max(1, min(int(pace * _HOLD_SECONDS / 2), 4 * self._drawn, LONGEST_STREAK))
         answer = self._link.assignment(Wanted(slot=self._slot, slots=self._pool.size, count=count))
         self._drawn_at, self._drawn, self._played = time.monotonic(), len(answer.positions), 0
         likely = (at for at in (*answer.positions, *answer.upcoming) if at not in self._pool.skipped)

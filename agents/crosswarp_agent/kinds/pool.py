@@ -10,8 +10,9 @@ from crosswarp_agent.kinds.runner import Runner
 from crosswarp_agent.kinds.skipping import skipped
 from crosswarp_agent.kinds.spares import Spares
 from crosswarp_agent.lease.context import Context
-from crosswarp_jobs.events import Stop
+from crosswarp_jobs.events import Finished, Stop
 from crosswarp_jobs.jobfile.values import MAX_WORKERS
+from crosswarp_jobs.results import BAD
 
 
 class Pool:
@@ -69,6 +70,11 @@ class Pool:
             self.spares.losses += terms.crashes
             self.skipped = skipped(self.context, ids, Path(rootdir)) if rootdir else {}
             self.context.supply.plan([ids[at] for at in terms.waiting if at not in self.skipped])
+
+    def pass_on(self, test: str, finished: Finished) -> None:
+        self.context.link.emit(finished)
+        self.context.supply.finished(test)
+        self.failed[test] = finished.outcome in BAD
 
     def count_failure(self) -> int:
         with self._lock:

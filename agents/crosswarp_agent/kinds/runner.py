@@ -16,8 +16,9 @@ from crosswarp_agent.processes.worker import Death, Message, Worker
 from crosswarp_jobs.cards import SeenDevice
 from crosswarp_jobs.events import Finished, Logged, Observed, Problem, Started, Stop
 from crosswarp_jobs.results import with_output
-from crosswarp_probe.phases import PhaseMark
+from crosswarp_probe.progress import Progress
 
+_STREAK_SECONDS = 0.2
 _SPENT_EXIT_SECONDS = 10
 _TESTS_FAILED, _NO_TESTS = 1, 5
 _numbers = itertools.count(1)
@@ -39,11 +40,28 @@ class Start:
     seconds: float = 0
 
 
+@dataclass
+class _Current:
+    position: int
+    announced: bool
+    streak: int = 0
+    """How many of the order's tests came before it."""
+    since: float = field(default_factory=time.monotonic)
+
+
 class Lookahead:
     """pytest's teardown depends on the test that follows. This one knows it from the start."""
 
     def __init__(self, index: int | None = None, *, firm: bool = True) -> None:
         self.index, self.firm = index, firm
+
+    def more(self) -> list[int]:
+        """Those after `index`. The worker goes on through them while each is quick, passes and leaves nothing."""
+        return []
+
+    def passed(self, finished: Finished) -> int:
+        """Take the verdict of such a test, and give the position of the next."""
+        raise AssertionError("The worker ran a test that it was not given.")
 
     def while_running(self, seconds: float) -> None:
         """Called now and then, until teardown."""
@@ -66,9 +84,10 @@ class Runner:
         self._context, self._link = context, context.link
         self._meter = Meter(context)
         self._has_tests = False
-        self._mark = PhaseMark(mark_file := str(context.scratch / f"{self.name}.phase"))
-        settings = {"fatal_files": [], **settings, "worker": self.name, "phase_file": mark_file}
+        self._progress = Progress(shared := str(context.scratch / f"{self.name}.progress"))
+        settings = {"fatal_files": [], **settings, "worker": self.name, "progress_file": shared}
         self.worker = Worker(context.python, module, settings, self._meter.env, context.cwd)
+        self.worker.output.before_draining = self._progress.halt
 
     def collect(
         self, check: Callable[[], None] = lambda: None, on_workers: Callable[[int | str], None] = lambda _: None
@@ -105,26 +124,27 @@ class Runner:
         """The worker's test `index` is the lane's at `position`. A `Death` came before the test had started.
 
         `announce` emits `Started` and ties the test's compiles to it. The verdict is the caller's to emit."""
-        meter, mark, earlier, began = self._meter, self._mark, "", time.monotonic()
-        unannounced = [Started(position=position, worker=self.name, pid=self.worker.pid)] if announce else []
-
-        def notice_the_start() -> None:
-            if unannounced and mark.get():
-                self._link.emit(unannounced.pop())
+        meter, earlier = self._meter, ""
+        current = _Current(position, announced=not announce)
 
         def overrun() -> Limit | None:
-            notice_the_start()
-            if mark.get() != "teardown":
-                ahead.while_running(time.monotonic() - began)
+            if time.monotonic() - sent > _STREAK_SECONDS or self._link.stopping.is_set():
+                self._progress.halt()
+            # Read before the streak. If it is not the teardown, the worker has yet to see that it is halted.
+            phase = self._progress.phase
+            self._catch_up(current, ahead)
+            if phase != "teardown":
+                ahead.while_running(time.monotonic() - current.since)
             return meter.overrun()
 
         meter.start("test")
-        mark.set(None)
+        self._progress.reset()
         # Among quick tests, a start is noticed a moment late rather than paid for with a message.
-        asks = self._link.wary or not ahead.firm
-        self.worker.send({"run": index, "next": ahead.index, "firm": ahead.firm, "ask_first": asks})
+        asks, sent = self._link.wary or not ahead.firm, time.monotonic()
+        more = [] if asks else ahead.more()
+        self.worker.send({"run": index, "next": ahead.index, "more": more, "firm": ahead.firm, "ask_first": asks})
         while not isinstance(message := self.worker.receive(overrun), Death):
-            notice_the_start()
+            self._catch_up(current, ahead)
             match message["kind"]:
                 case "may_start":
                     if self._link.wary:
@@ -139,13 +159,27 @@ class Runner:
                 case "finished":
                     self.spent = message["spent"]
                     facts = {name: message[name] for name in ("outcome", "report", "ends_lane")}
-                    facts |= meter.read(position if announce else None).times
-                    return Finished(position=position, output=self.worker.output.take(), **facts)
-        notice_the_start()
+                    facts |= meter.read(current.position if announce else None).times
+                    return Finished(position=current.position, output=self.worker.output.take(), **facts)
+        self._catch_up(current, ahead)
         self.spent = self.dead = True
-        phase = mark.get()
-        reading = meter.read(position if phase and announce else None, message)
-        return _died_in(position, message, phase, earlier, reading) if phase else message
+        phase = self._progress.phase
+        reading = meter.read(current.position if phase and announce else None, message)
+        return _died_in(current.position, message, phase, earlier, reading) if phase else message
+
+    def _catch_up(self, current: _Current, ahead: Lookahead) -> None:
+        for seconds in self._progress.streak(current.streak):
+            self._announce(current)
+            current.position = ahead.passed(Finished(position=current.position, outcome="passed", seconds=seconds))
+            current.streak, current.since, current.announced = current.streak + 1, current.since + seconds, False
+            self._meter.postpone(seconds)
+        if self._progress.phase:
+            self._announce(current)
+
+    def _announce(self, current: _Current) -> None:
+        if not current.announced:
+            current.announced = True
+            self._link.emit(Started(position=current.position, worker=self.name, pid=self.worker.pid))
 
     def _check_device(self, message: Message) -> None:
         seen = SeenDevice.model_validate(message["device"])
@@ -182,7 +216,7 @@ class Runner:
 
     def __exit__(self, *details: object) -> None:
         self.worker.__exit__(*details)
-        self._mark.close()
+        self._progress.close()
 
 
 def traces(death: Death) -> str:

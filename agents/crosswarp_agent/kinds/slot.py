@@ -95,9 +95,7 @@ class _Slot:
         return True
 
     def _finish(self, finished: Finished, collection: Collection) -> None:
-        self._link.emit(finished)
-        self._pool.context.supply.finished(collection.ids[finished.position])
-        self._pool.failed[collection.ids[finished.position]] = finished.outcome in BAD
+        self._pool.pass_on(collection.ids[finished.position], finished)
         # The head counts for the whole lane, but would answer too late to hold back this slot's next test.
         if finished.ends_lane or (
             finished.outcome in BAD and 0 < collection.max_failures <= self._pool.count_failure()

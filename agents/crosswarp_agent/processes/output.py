@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import re
+from collections.abc import Callable
 
 KEPT_BYTES = 32 * 1024
 _PIPE_BYTES = 1024 * 1024
@@ -41,9 +42,11 @@ class OutputPipe:
         with contextlib.suppress(OSError):
             fcntl.fcntl(self.reader, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._kept = HeadAndTail()
+        self.before_draining: Callable[[], None] = lambda: None
 
     def drain(self) -> None:
         """One read takes all that the pipe holds, so a flood cannot keep the reader here."""
+        self.before_draining()
         with contextlib.suppress(BlockingIOError):
             self._kept.add(os.read(self.reader, _PIPE_BYTES))
 
