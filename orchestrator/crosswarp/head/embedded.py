@@ -1,5 +1,6 @@
 """The process behind an embedded run: a head whose own Ray node carries this host's cards."""
 
+import gc
 import json
 import os
 import secrets
@@ -13,18 +14,24 @@ from crosswarp_jobs.farm import Registration
 
 
 def main(descriptor: int) -> None:
+    gc.set_threshold(50_000)
     with open(descriptor) as file:
         settings = json.load(file)
     agent, host = Registration.model_validate_json(settings["agent"]), Host.model_validate(json.loads(settings["host"]))
     with start_node(agent, host, secrets.token_hex(32), "127.0.0.1", folder=Path(settings["folder"])) as node:
         # Imported while Ray starts.
         from crosswarp.head.intake import Intake
+        from crosswarp.head.last_words import why_stopped
         from crosswarp.head.ownership import claim
         from crosswarp.head.server import Head
 
         with claim(host.home, embedded=True) as owner:
             listener = socket.socket(fileno=settings["listener"])
-            Head(Intake(host.home, host.env, embedded=True), owner, listener, host.token, node, agent).run(lambda: None)
+            head = Head(Intake(host.home, host.env, embedded=True), owner, listener, host.token, node, agent)
+            try:
+                head.run(lambda: None)
+            except Exception as error:
+                print(why_stopped(error, host.home), file=sys.stderr, flush=True)
     os._exit(0)
 
 

@@ -15,6 +15,7 @@ import psutil
 
 from crosswarp.head import tls
 from crosswarp.head.intake import Intake
+from crosswarp.head.last_words import why_stopped
 from crosswarp.head.ownership import claim
 from crosswarp.head.server import Head
 from crosswarp_agent.access.private import kept_privately
@@ -60,9 +61,9 @@ def run(home: Path, token: str | None, flags: Flags) -> NoReturn:
             head = Head(intake, owner, listener, admin, node, None, credentials, flags.open_metrics, identity)
             try:
                 again = head.run(announce)
-            except FarmError as error:
-                print(error, file=sys.stderr)
-                again, status = False, error.exit_status
+            except Exception as error:
+                print(why_stopped(error, home), file=sys.stderr, flush=True)
+                again, status = False, FarmError.exit_status
         if again:
             # A Ray driver keeps its first token for life. The socket stays open, so callers only wait.
             start.again({_LISTENER: str(listener.fileno())}, keep=listener.fileno())
