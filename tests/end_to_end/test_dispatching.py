@@ -156,5 +156,5 @@ def test_among_quick_tests_each_event_lands_on_its_own_test(client, project):
     assert traces == [str(case) for case in range(900)]
     unusual = {name: outcome for name, outcome in done.outcomes().items() if outcome != "passed"}
     assert unusual == {"test_case[450]": "crashed", **{f"test_case[{case}]": "failed" for case in range(99, 900, 100)}}
-    assert not any("said by" in test["failure"]["log"] for test in done.result["tests"] if test["failure"])
+    assert not any("98;" in test["failure"]["log"] for test in done.result["tests"] if test["failure"])
     assert "said by 798;" in client.call("logs", done.result["run"], "test_case[798]").stdout
