@@ -168,7 +168,7 @@ class Plan(BaseModel):
     waiting: list[int] = []
     """Those that no slot has yet, in their likely order."""
     crashes: int = 0
-    """How many of them cost a worker last time."""
+    """How many workers the lane is likely to go through."""
     wary: bool = False
     """A lease was lost, so each test waits until its start is on record."""
 
@@ -180,6 +180,8 @@ class Assign(BaseModel):
     slot: int
     positions: list[int]
     later: bool = False
+    fresh: bool = False
+    """Ask again from a new worker, since this one has run tests out of their order."""
     upcoming: list[int] = []
 
 

@@ -28,19 +28,27 @@ def run(client, project, files, status, *settings):
     return client.run(project / "job.yaml", *given).expect(status), log.read_text().splitlines()
 
 
-def test_last_runs_failures_come_first_unless_the_order_is_fixed(client, project):
+def test_last_runs_failures_come_first_but_count_only_if_they_fail_as_before(client, project):
+    """c always fails, and leaves a mess. d fails only after a, so alone it would pass for fixed."""
     suite = """
         import pytest, helpers
+        seen = []
         @pytest.mark.parametrize("case", "abcd")
         def test_case(case):
             helpers.trace(case)
+            seen.append(case)
+            assert case != "b" or "c" not in seen
             assert case != "c"
+            assert case != "d" or "a" not in seen
     """
     settings = ([], [], ["order=collected"])
 
-    orders = ["".join(run(client, project, {"test_a.py": suite}, 1, "gpus=rtx4090", *each)[1]) for each in settings]
+    runs = [run(client, project, {"test_a.py": suite}, 1, "gpus=rtx4090", *each) for each in settings]
 
-    assert orders == ["abcd", "cabd", "abcd"]
+    assert ["".join(traces) for _, traces in runs] == ["abcd", "cdabd", "abcd"]
+    for done, _ in runs:
+        assert list(done.outcomes().values()) == ["passed", "passed", "failed", "failed"]
+    assert runs[1][0].tests()["test_case[d]"]["status"] == "known"
 
 
 def test_no_test_waits_behind_a_slow_one(client, project):

@@ -27,7 +27,7 @@ def suite(files, functions, cases):
 def test_one_slot_keeps_the_collected_order_after_the_last_failures():
     seconds = [1, 1, 50, 1, 1, 1]
 
-    assert play(suite(2, 1, 3), seconds, 1, Past(dict(enumerate(seconds)), [4]))[1] == [[4, 0, 1, 2, 3, 5]]
+    assert play(suite(2, 1, 3), seconds, 1, Past(dict(enumerate(seconds)), {4: "fault"}))[1] == [[4, 0, 1, 2, 3, 5]]
 
 
 @pytest.mark.parametrize("seed", range(20))

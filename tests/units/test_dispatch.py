@@ -15,7 +15,7 @@ def pasts(count):
     if not count:
         return st.just(Past())
     positions = st.integers(0, count - 1)
-    return st.builds(Past, st.dictionaries(positions, st.floats(0, 100)), st.lists(positions, unique=True))
+    return st.builds(Past, st.dictionaries(positions, st.floats(0, 100)), st.dictionaries(positions, st.just("fault")))
 
 
 @given(st.integers(0, 40), st.data())
@@ -53,8 +53,9 @@ def test_every_test_gets_exactly_one_outcome_whatever_is_lost(count, data):
                 losses -= 1
                 dispatch.close(lease)
             if dispatch.accepts(lease, finished):
+                finished = dispatch.void(finished, None) or finished
                 dispatch.apply(lease, finished)
-                decided[finished.position] += 1
+                decided[finished.position] += finished.final
             assert not dispatch.accepts(lease, finished)
         if lost:
             dispatch.close(lease)

@@ -25,12 +25,13 @@ class Hand(Lookahead):
 
     def use(self, collection: Collection, worker: str) -> None:
         self._collection, self._worker = collection, worker
+        self._used = self.wants_a_fresh_worker = False
 
     def play(self) -> tuple[int, int] | None:
         """The next test's position and the worker's index for it, or None when the slot is done."""
         if (index := self._peek(busy=False)) is None:
             return None
-        position = self.positions.popleft()
+        position, self._used = self.positions.popleft(), True
         self._played += 1
         if time.monotonic() - self._drawn_at > _HOLD_SECONDS:
             self.give_back()
@@ -87,6 +88,9 @@ class Hand(Lookahead):
             else:
                 self._played += 1
                 self._decide(Finished(position=position, outcome="skipped", seconds=0, report=reason))
+        if answer.fresh:
+            self.wants_a_fresh_worker = self._used
+            return not self._used
         if answer.later and not busy:
             self._link.stopping.wait(_ASK_AGAIN_SECONDS)
             return True

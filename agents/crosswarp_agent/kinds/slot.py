@@ -81,7 +81,7 @@ class _Slot:
             if runner.spent or held - baseline > self._lane.recycle_after:
                 self._hand.give_back()
                 return True
-        return False
+        return self._hand.wants_a_fresh_worker
 
     def _retry(self, finished: Finished) -> bool:
         if finished.outcome not in BAD or finished.ends_lane or self._lane.kind != "pytest":

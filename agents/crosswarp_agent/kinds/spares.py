@@ -35,7 +35,7 @@ class Spares:
         self._waiting: deque[Future[tuple[Runner, Start]]] = deque()
         self._model: Start | None = None
         self._since = 0.0
-        self._closed = self._ending = False
+        self._closed = self._proven = False
 
     def learn(self, start: Start) -> None:
         """The first sound start shows what a spare's should be like."""
@@ -60,29 +60,33 @@ class Spares:
         """The spare that is furthest on. `check` is called while it imports, and may raise."""
         with self._lock:
             spare = self._waiting.popleft() if self._waiting else None
-        self.top_up()
+        if self._proven:
+            self.top_up()
         if spare is None:
             return None
         try:
             while not wait([spare], TICK).done:
                 check()
-            runner, start = spare.result()
         except BaseException:
             with self._lock:
                 self._waiting.append(spare)
             raise
+        if isinstance(spare.exception(), AbortedError):
+            return None
+        runner, start = spare.result()
         assert self._model is not None
         known = {each["id"] for each in (*self._model.errors, *self._model.skips)}
         if runner.worker.private_bytes() and known >= {each["id"] for each in (*start.errors, *start.skips)}:
+            self._proven = True
             return runner, start
         # It may have failed only because it started beside a running worker, which the suite never asked for.
         with runner:
-            self._closed = True
+            self.dismiss()
         return None
 
     def _start(self) -> tuple[Runner, Start]:
         def check() -> None:
-            if self._ending:
+            if self._closed:
                 raise AbortedError
 
         with contextlib.ExitStack() as unless_ready:
@@ -91,9 +95,14 @@ class Spares:
             unless_ready.pop_all()
         return runner, start
 
-    def close(self) -> None:
-        self._closed = self._ending = True
-        with self._threads:
-            for spare in self._waiting:
-                if not spare.exception():
+    def dismiss(self) -> None:
+        """End them all, and start no more."""
+        with self._lock:
+            self._closed = True
+            while self._waiting:
+                if not (spare := self._waiting.popleft()).exception():
                     spare.result()[0].__exit__()
+
+    def close(self) -> None:
+        with self._threads:
+            self.dismiss()

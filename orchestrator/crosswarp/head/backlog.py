@@ -17,7 +17,8 @@ class Past:
     """What earlier runs say of a lane's tests, by position."""
 
     seconds: Mapping[int, float] = field(default_factory=dict)
-    failed: Sequence[int] = ()
+    failed: Mapping[int, str] = field(default_factory=dict)
+    """The signatures of those to run first, in order."""
     crashes: int = 0
 
 
@@ -33,6 +34,8 @@ class Backlog:
         self._usual = statistics.median(past.seconds.values()) if past.seconds else 0.0
         self._remaining = sum(map(self._seconds, waiting))
         self._first = deque(past.failed)
+        self.moved = {at: past.failed[at] for rank, at in enumerate(past.failed) if at != rank and at in self._waiting}
+        """Failures that jump ahead of other tests. Each is taken alone."""
         self._files = deque(deque(run) for _, run in itertools.groupby(waiting, lambda at: ids[at].partition("::")[0]))
         self._own: dict[Hashable, deque[int]] = {}
         self._longest = sorted((-seconds, at) for at, seconds in past.seconds.items() if seconds > _NOISE_SECONDS)
@@ -46,7 +49,7 @@ class Backlog:
         while self._waiting and len(taken) < count:
             position = self._choose(slot, slots)
             expected += self._seconds(position)
-            if taken and expected > _BATCH_SECONDS:
+            if taken and (expected > _BATCH_SECONDS or position in self.moved or taken[0] in self.moved):
                 break
             self._waiting.remove(position)
             self._remaining -= self._seconds(position)
@@ -73,10 +76,21 @@ class Backlog:
         """To the front of the slot's own tests, or with no slot to the front of all."""
         self._waiting.update(positions)
         self._remaining += sum(map(self._seconds, positions))
-        (self._first if slot is None else self._own.setdefault(slot, deque())).extendleft(reversed(positions))
+        shared = slot is None or any(position in self.moved for position in positions)
+        (self._first if shared else self._own.setdefault(slot, deque())).extendleft(reversed(positions))
         for position in positions:
             if self._known.get(position, 0) > _NOISE_SECONDS:
                 heapq.heappush(self._longest, (-self._known[position], position))
+
+    def any_moved_waits(self) -> bool:
+        return not self._waiting.isdisjoint(self.moved)
+
+    def put_in_place(self, position: int) -> None:
+        self._first = deque(at for at in self._first if at != position)
+        self._waiting.add(position)
+        self._remaining += self._seconds(position)
+        if not any(position in queue for queue in (*self._own.values(), *self._files)):
+            self._files.append(deque([position]))
 
     def disown(self, slots: Iterable[Hashable]) -> None:
         self._files.extendleft(own for slot in slots if (own := self._own.pop(slot, None)))

@@ -33,6 +33,8 @@ class _Holding:
     heard_from: set[int] = field(default_factory=set)
     assigned: set[int] = field(default_factory=set)
     running: set[int] = field(default_factory=set)
+    out_of_turn: dict[int, int | None] = field(default_factory=dict)
+    """The slots whose workers have been given a moved test, and that test until it has ended."""
     decided_any: bool = False
     excused: bool = False
     told_idle: bool = False
@@ -59,6 +61,7 @@ class Dispatch:
         self._suspects: list[int] = []
         """On their last chance. They run one at a time, so that a test that kills its host takes no other with it."""
         self._on_trial: int | None = None
+        self._voided: set[int] = set()
         self._holdings: dict[int, _Holding] = {}
         self._failures = self._max_failures = 0
 
@@ -70,6 +73,7 @@ class Dispatch:
         waiting = [position for position, (_, decided) in enumerate(tests) if not decided]
         self.undecided, self._crashes = len(waiting), past.crashes
         self._pending = Backlog(self.ids, self._without_suspects(waiting), Past() if ordered else past)
+        self._crashes += bool(self._pending.moved)
         self._try_next_suspect()
         self._failures, self._max_failures = failures, max_failures
         self._check_failures()
@@ -107,6 +111,22 @@ class Dispatch:
             return holding is not None and holding.assigned.issuperset(event.positions)
         return True
 
+    def void(self, event: Finished, signature: str | None) -> Finished | None:
+        """A moved test counts only if it fails as it did in its place, since it may depend on the tests before it.
+        Otherwise this gives the attempt as it is to be recorded."""
+        if not event.final or event.outcome == "skipped" or event.position not in self._pending.moved:
+            return None
+        if self._pending.moved[event.position] == signature:
+            return None
+        self._voided.add(event.position)
+        report = "Run first, since it failed last time. It failed in another way, so it runs again in its place."
+        if event.outcome not in BAD:
+            report = "Run first, since it failed last time. It did not fail, so it runs again in its place."
+        outcome = "not_run" if event.outcome in BAD else event.outcome
+        return event.model_copy(
+            update={"final": False, "outcome": outcome, "report": f"{report}\n\n{event.report}".strip()}
+        )
+
     def apply(self, lease: int, event: Event) -> Replies:
         match event:
             case Started():
@@ -115,7 +135,13 @@ class Dispatch:
                 return self._dismiss_the_idle()
             case Returned():
                 self._holdings[lease].assigned.difference_update(event.positions)
+                if self._holdings[lease].out_of_turn.get(event.slot) in event.positions:
+                    self._holdings[lease].out_of_turn[event.slot] = None
                 self._pending.give_back(event.positions, (lease, event.slot))
+            case Finished() if event.position in self._voided:
+                self._voided.remove(event.position)
+                self._end_turn(self._holdings[lease], event.position)
+                self._pending.put_in_place(event.position)
             case Finished(final=False):
                 self._holdings[lease].running.remove(event.position)
                 self._holdings[lease].assigned.add(event.position)
@@ -181,11 +207,18 @@ class Dispatch:
         holding.heard_from.add(event.slot)
         if self.stopped_because or holding.excused:
             return [(lease, Assign(slot=event.slot, positions=[]))]
+        if holding.out_of_turn.get(event.slot) is not None:
+            return [(lease, Assign(slot=event.slot, positions=[], later=True))]
+        if event.slot in holding.out_of_turn and self._pending and not self._pending.any_moved_waits():
+            del holding.out_of_turn[event.slot]
+            return [(lease, Assign(slot=event.slot, positions=[], fresh=True))]
         slot, slots = (lease, event.slot), sum(each.slots for each in self._holdings.values())
         # Batches shrink as the lane drains, so that its workers end together.
         positions = self._pending.take(slot, max(1, min(event.count, len(self._pending) // (2 * slots))), slots)
         later = not positions and self._any_unstarted()
         holding.assigned.update(positions)
+        if positions and positions[0] in self._pending.moved:
+            holding.out_of_turn[event.slot] = positions[0]
         answer = Assign(slot=event.slot, positions=positions, later=later, upcoming=self._pending.upcoming(slot))
         return [(lease, answer), *self._dismiss_the_idle()]
 
@@ -194,16 +227,21 @@ class Dispatch:
         return bool(self._pending) or any(holding.assigned for holding in self._holdings.values())
 
     def _dismiss_the_idle(self) -> Replies:
-        if not self.divisible or self._suspects or self._any_unstarted():
+        if not self.divisible or self._suspects or self._pending.moved or self._any_unstarted():
             return []
         untold = [lease for lease, holding in self._holdings.items() if not holding.told_idle]
         for lease in untold:
             self._holdings[lease].told_idle = True
         return [(lease, Stop(when="idle")) for lease in untold]
 
-    def _decide(self, holding: _Holding, event: Finished) -> Replies:
-        holding.running.remove(event.position)
+    def _end_turn(self, holding: _Holding, position: int) -> None:
+        holding.running.remove(position)
         holding.decided_any = True
+        if self._pending.moved.pop(position, None) is not None:
+            holding.out_of_turn = {slot: None if at == position else at for slot, at in holding.out_of_turn.items()}
+
+    def _decide(self, holding: _Holding, event: Finished) -> Replies:
+        self._end_turn(holding, event.position)
         self.undecided -= 1
         if event.position == self._on_trial:
             self._on_trial = None

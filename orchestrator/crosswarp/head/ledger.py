@@ -8,16 +8,15 @@ from dataclasses import dataclass, field
 
 from crosswarp import metrics
 from crosswarp.head import interruptions
-from crosswarp.head.backlog import Past
 from crosswarp.head.builds import builds_of
 from crosswarp.head.contests import contestants
 from crosswarp.head.dispatch import Dispatch, Replies
+from crosswarp.head.recall import recall
 from crosswarp.head.verdicts import diagnose, judge
 from crosswarp.store.database import transaction
 from crosswarp.store.journal import Journal
 from crosswarp.store.records import Records
 from crosswarp.store.state import State
-from crosswarp.store.timings import last_attempts
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.events import EVENT, Build, Collected, Event, Finished, Problem
 from crosswarp_jobs.farm import Registration
@@ -85,7 +84,7 @@ class Ledger:
             for stored, spec in self.records.lanes(str(run.id)):
                 slots = spec.workers if isinstance(spec.workers, int) and spec.needs_card else 1
                 dispatch = Dispatch(
-                    divisible=spec.divisible, slots=slots, recall=functools.partial(self._recall, stored["id"], spec)
+                    divisible=spec.divisible, slots=slots, recall=functools.partial(recall, self.db, stored["id"], spec)
                 )
                 lane = Lane(stored["id"], run, spec, dispatch, stored["state"], stored["started_at"], stored["verdict"])
                 run.lanes.append(lane)
@@ -102,16 +101,6 @@ class Ledger:
                     dispatch.resume(self.state.tests(lane.id), failures, stored["max_failures"], ordered=True)
                 dispatch.closed |= any(problem["fatal"] for problem in self.records.problems(lane.id))
         return run
-
-    def _recall(self, lane: int, spec: LaneSpec, ids: Sequence[str]) -> Past:
-        last = last_attempts(self.db, lane, set(ids))
-        known = {position: last[name] for position, name in enumerate(ids) if name in last}
-        crashes = sum(outcome in ("crashed", "timeout") for outcome, _ in known.values())
-        if spec.order == "collected":
-            return Past(crashes=crashes)
-        # A hang would hold everything up, and tell nothing sooner.
-        failed = [position for position, (outcome, _) in known.items() if outcome in BAD - {"timeout"}]
-        return Past({position: seconds for position, (_, seconds) in known.items()}, failed, crashes)
 
     def open_lease(self, lane: Lane, agent: Registration, card_id: str | None, card: Card | None, cores: int) -> Lease:
         labels = lane.labels(bool(card and card.declared))
@@ -142,6 +131,9 @@ class Ledger:
         if isinstance(event, Finished) and event.excused:
             event = interruptions.settle(event, lease.lane.dispatch)
         diagnosis = diagnose(event, self, lease.lane) if isinstance(event, Finished) and event.outcome in BAD else None
+        signature = diagnosis.signature if diagnosis else None
+        if isinstance(event, Finished) and (void := lease.lane.dispatch.void(event, signature)):
+            event, diagnosis = void, None
         self.journal.record(lease.lane.id, lease.id, event, diagnosis)
         if not isinstance(event, Problem) or self.journal.add_problem(lease.lane.id, event):
             self.journal.add_tallies(metrics.of_event(lease.labels, event, diagnosis.kind if diagnosis else None))

@@ -2,12 +2,19 @@
 
 import sqlite3
 from collections.abc import Collection
+from typing import NamedTuple
 
 _LANES_BACK = 5
 
 
-def last_attempts(db: sqlite3.Connection, lane: int, names: Collection[str]) -> dict[str, tuple[str, float]]:
-    """An outcome and seconds by test id. Narrowed runs count: this orders tests and judges nothing."""
+class Last(NamedTuple):
+    outcome: str
+    seconds: float
+    signature: str | None
+
+
+def last_attempts(db: sqlite3.Connection, lane: int, names: Collection[str]) -> dict[str, Last]:
+    """By test id. Narrowed runs count: this orders tests and judges nothing."""
     earlier = db.execute(
         "SELECT other.id FROM lanes this JOIN runs ours ON ours.id = this.run"
         " JOIN runs theirs ON theirs.job_name = ours.job_name AND theirs.id < ours.id"
@@ -18,12 +25,15 @@ def last_attempts(db: sqlite3.Connection, lane: int, names: Collection[str]) -> 
         " ORDER BY theirs.id DESC LIMIT :back",
         {"lane": lane, "back": _LANES_BACK},
     ).fetchall()
-    found: dict[str, tuple[str, float]] = {}
-    sql = "SELECT name, outcome, seconds FROM tests JOIN attempts ON attempts.id = decided_by WHERE tests.lane = ?"
+    found: dict[str, Last] = {}
+    sql = (
+        "SELECT name, outcome, seconds, signature FROM tests JOIN attempts ON attempts.id = decided_by"
+        " LEFT JOIN failures ON failures.attempt = decided_by WHERE tests.lane = ?"
+    )
     for (other,) in earlier:
-        for name, outcome, seconds in db.execute(sql, (other,)):
+        for name, *facts in db.execute(sql, (other,)):
             if name in names:
-                found.setdefault(name, (outcome, seconds))
+                found.setdefault(name, Last(*facts))
         if len(found) == len(names):
             break
     return found
