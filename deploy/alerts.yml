@@ -29,6 +29,7 @@ groups:
         expr: |
           crosswarp_latest_recompile_seconds / crosswarp_usual_recompile_seconds > 1.5
           and crosswarp_latest_recompile_seconds - crosswarp_usual_recompile_seconds > 10
+          and on (instance, job_name) time() - crosswarp_latest_finished_timestamp_seconds < 2 * 86400
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.job_name }} took {{ printf "%.1f" $value }} times as long as usual to compile the same kernels for {{ $labels.gpu_type }}.'

@@ -52,7 +52,7 @@ tests:
             exp_annotations: {summary: another-test has a new crash (SIGABRT) on bmg., description: *crashes}
       - {eval_time: 6h, alertname: CrosswarpNewCrashes, exp_alerts: []}
 
-  - name: compile time has jumped only if it is both half as long again and ten seconds longer
+  - name: compile time has jumped only if it is half as long again, ten seconds longer, and recent
     interval: 5m
     input_series:
       - {series: 'crosswarp_latest_recompile_seconds{job_name="fla", gpu_type="a770"}', values: 105 250}
@@ -61,6 +61,11 @@ tests:
       - {series: 'crosswarp_usual_recompile_seconds{job_name="fla", gpu_type="bmg"}', values: 100 100}
       - {series: 'crosswarp_latest_recompile_seconds{job_name="tiny", gpu_type="a770"}', values: 1 4}
       - {series: 'crosswarp_usual_recompile_seconds{job_name="tiny", gpu_type="a770"}', values: 1 1}
+      - {series: 'crosswarp_latest_recompile_seconds{job_name="retired", gpu_type="a770"}', values: 300 300}
+      - {series: 'crosswarp_usual_recompile_seconds{job_name="retired", gpu_type="a770"}', values: 100 100}
+      - {series: 'crosswarp_latest_finished_timestamp_seconds{job_name="fla"}', values: 0 290}
+      - {series: 'crosswarp_latest_finished_timestamp_seconds{job_name="tiny"}', values: 0 290}
+      - {series: 'crosswarp_latest_finished_timestamp_seconds{job_name="retired"}', values: -259200 -259200}
     alert_rule_test:
       - {eval_time: 0m, alertname: CrosswarpCompileTimeJumped, exp_alerts: []}
       - eval_time: 5m

@@ -46,7 +46,14 @@ def dashboard() -> Dashboard:
             _VERDICTS,
         )
         .data_links([*to_run])
-        .span(24),
+        .span(17),
+        listing(
+            "Age",
+            "How long ago each job's latest run ended. A job that no longer runs keeps its last results.",
+            f"time() - max by (job_name) ({series('latest_finished_timestamp_seconds', _OF_JOBS)})",
+            {"job_name": "job", "Value": "ended this long ago"},
+            SECONDS,
+        ).span(7),
         colour_words(
             listing(
                 "Nightlies",

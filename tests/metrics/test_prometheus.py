@@ -15,6 +15,7 @@ import httpx
 import pytest
 import yaml
 
+from crosswarp.store.database import connect
 from discovery.hosts import FakeHost
 from harness import ROOT, TOKEN, Farm, Running, need_program, wait_for, write
 from metrics.grafana_files import DASHBOARDS, interpolate, links, shown
@@ -269,6 +270,7 @@ def test_the_matrix(scene):
 
     assert panels == {
         "Verdict": pair("kernels", "failed", "passed"),
+        "Age": [("kernels", Above(0))],
         "Nightlies": [("kernels", "nightly", "failed", Above(0))],
         "Failing in each nightly": pair("nightly", 2, 0),
         "Failing tests": pair("kernels", 2, 0),
@@ -354,6 +356,19 @@ def test_farm_health(scene):
             ]
         ),
     }
+
+
+def test_a_card_was_busy_for_as_long_as_it_was_leased(scene):
+    """A benchmark's variants each have a lease, and share the card."""
+    with contextlib.closing(connect(scene.farm.admin.home)) as db:
+        leases = db.execute("SELECT started_at, ended_at FROM leases WHERE card = ?", (scene.h100["id"],)).fetchall()
+    ((_, busy),) = scene.prometheus.query('crosswarp_card_busy_seconds_total{gpu_type="h100"}', scene.prometheus.at)
+    leased = until = 0
+    for start, end in sorted(map(tuple, leases)):
+        leased, until = leased + max(0, end - max(start, until)), max(until, end)
+
+    assert len(leases) == 4
+    assert busy == pytest.approx(leased, abs=1)
 
 
 def test_every_link_leads_to_a_page_of_the_head(scene):
