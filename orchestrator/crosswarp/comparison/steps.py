@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from crosswarp.comparison.durations import LEAST_COMPILE_SECONDS, LEAST_TEST_SECONDS, ONCE
 from crosswarp_jobs.intervals import t_quantile
-from crosswarp_jobs.measurements import Point, Step, Trend
+from crosswarp_jobs.measurements import Point, Step, Subject, Trend
 from crosswarp_jobs.ratios import ALPHA, as_ratio
 
 FEWEST_BEFORE = 3
@@ -23,14 +23,22 @@ class _Split:
     found_at: int
 
 
+def could_step(values: Sequence[float], subject: Subject, threshold: float) -> bool:
+    low, high = min(values), max(values)
+    return high - low >= _LEAST_SECONDS.get(subject, 0) and high > low * _least_factor(subject, threshold)
+
+
+def _least_factor(subject: Subject, threshold: float) -> float:
+    return max(1 + threshold, 1 if subject == "benchmark" else ONCE)
+
+
 def steps_of(trend: Trend, threshold: float, family: int) -> list[Step]:
     """`family` counts the series that are watched beside it."""
-    least = _LEAST_SECONDS.get(trend.subject, 0)
-    limit = math.log(max(1 + threshold, ONCE if least else 1))
+    if not could_step([point.value for point in trend.points], trend.subject, threshold):
+        return []
+    least, limit = _LEAST_SECONDS.get(trend.subject, 0), math.log(_least_factor(trend.subject, threshold))
     # The scatter of very short times says nothing about longer ones.
     logs = [math.log(max(point.value, least / 5)) for point in trend.points]
-    if not logs or max(logs) - min(logs) <= limit:
-        return []
     splits, kept = _splits(logs, limit, ALPHA / family)
     edges = [0, *(each.first for each in splits), len(logs)]
     levels = [[trend.points[at] for at in kept if start <= at < end] for start, end in itertools.pairwise(edges)]

@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
-from crosswarp.comparison.steps import steps_of
+from crosswarp.comparison.steps import could_step, steps_of
 from crosswarp_jobs.errors import NotFoundError, suggestion
 from crosswarp_jobs.measurements import Named, Point, Step, Subject, Trend
 
@@ -56,20 +56,30 @@ class Trends:
         sql = "SELECT DISTINCT job_name FROM levels JOIN history USING (lane) WHERE on_branch ORDER BY job_name"
         return [name for (name,) in self._db.execute(sql)]
 
-    def of_job(self, job_name: str, subject: Subject | None = None) -> list[Trend]:
-        """What each of its lanes had in its latest run on the base branch."""
+    def latest_nights(self, job_name: str) -> dict[int, Night]:
+        """By lane number, each of the job's lanes in its latest run on the base branch."""
         sql = (
             "SELECT max(lane) FROM levels JOIN history USING (lane) WHERE job_name = ? AND on_branch"
             " GROUP BY name ORDER BY name"
         )
-        trends = []
-        for (lane,) in self._db.execute(sql, (job_name,)).fetchall():
-            (night,) = self._nights([lane])
-            earlier = self._nights(night.earlier)
-            while earlier and len(earlier) < MOST_POINTS and (more := self._nights(earlier[-1].earlier)):
-                earlier += more
-            trends += _trends(night, earlier[: MOST_POINTS - 1], subject, only_changing=False)
-        return trends
+        return {lane: self._nights([lane])[0] for (lane,) in self._db.execute(sql, (job_name,)).fetchall()}
+
+    def of_night(
+        self, night: Night, subject: Subject | None = None, keys: Collection[str] | None = None
+    ) -> list[Trend]:
+        """`keys` are among those of its levels."""
+        earlier = self._nights(night.earlier)
+        while earlier and len(earlier) < MOST_POINTS and (more := self._nights(earlier[-1].earlier)):
+            earlier += more
+        wanted = [
+            key
+            for key, (_, fields) in night.levels.items()
+            if subject in (None, fields["subject"]) and (keys is None or key in keys)
+        ]
+        return _trends(night, earlier[: MOST_POINTS - 1], wanted)
+
+    def of_job(self, job_name: str, subject: Subject | None = None) -> list[Trend]:
+        return [trend for night in self.latest_nights(job_name).values() for trend in self.of_night(night, subject)]
 
     def of_known_job(self, job_name: str, subject: Subject | None = None) -> list[Trend]:
         if job_name not in (names := self.job_names()):
@@ -78,8 +88,9 @@ class Trends:
         return self.of_job(job_name, subject)
 
     def steps_up_to(self, night: Night) -> list[Step]:
-        trends = _trends(night, self._nights(night.earlier), None, only_changing=True)
-        return [trend.steps[-1] for trend in trends if trend.steps]
+        earlier = self._nights(night.earlier)
+        changing = (key for key in night.levels if _moves(key, night, earlier))
+        return [trend.steps[-1] for trend in _trends(night, earlier, changing) if trend.steps]
 
     def _nights(self, lanes: Sequence[int]) -> list[Night]:
         sql = "SELECT lane, data FROM levels WHERE lane IN (SELECT value FROM json_each(?))"
@@ -87,13 +98,16 @@ class Trends:
         return [Night.model_validate_json(found[lane]) for lane in lanes if lane in found]
 
 
-def _trends(night: Night, earlier: Sequence[Night], subject: Subject | None, *, only_changing: bool) -> list[Trend]:
+def _moves(key: str, night: Night, earlier: Sequence[Night]) -> bool:
+    """This runs on the head's loop, and most series are not worth a closer look."""
+    values = [each.levels[key][0] for each in (night, *earlier) if key in each.levels]
+    return could_step(values, night.levels[key][1]["subject"], night.threshold)
+
+
+def _trends(night: Night, earlier: Sequence[Night], keys: Iterable[str]) -> list[Trend]:
     nights, trends = [*reversed(earlier), night], []
-    for key, (_, fields) in night.levels.items():
-        values = [(each.point, each.levels[key][0]) for each in nights if key in each.levels]
-        flat = max(value for _, value in values) <= min(value for _, value in values) * (1 + night.threshold)
-        if subject not in (None, fields["subject"]) or (only_changing and flat):
-            continue
+    for key in keys:
+        values, fields = [(e.point, e.levels[key][0]) for e in nights if key in e.levels], night.levels[key][1]
         level = Level.model_validate(fields)
         points = [point.model_copy(update={"value": float(f"{value / level.scale:.9g}")}) for point, value in values]
         trend = Trend(**level.naming(), subject=level.subject, lane=night.lane, gpu_type=night.gpu_type, points=points)

@@ -1,0 +1,199 @@
+"""Through a real intake, store and reports, with lanes whose events the test states."""
+
+import itertools
+import struct
+
+import pytest
+from markdown_it import MarkdownIt
+
+from crosswarp.comparison.runs import compare_runs
+from crosswarp.head.contests import awaits_baseline
+from crosswarp.reports import html, markdown
+from crosswarp.store.trends import Trends
+from crosswarp_jobs.cards import Card
+from crosswarp_jobs.compiles import Compile
+from crosswarp_jobs.events import Collected, Compiled, Finished, Observed, Started
+from crosswarp_jobs.jobfile.loading import load
+from crosswarp_jobs.jobfile.planning import plan
+from crosswarp_jobs.measurements import Conditions, Measured, Relayed, Series
+from crosswarp_jobs.submission import Submission
+from crosswarp_probe.compiles.fingerprints import code_digest
+from harness import commit, write
+from lab import AGENT, FARM, Lab
+
+VARIANTS = "gpus: a770\nvariants: {old: {}, new: {}}\nbaseline: old\n"
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "home")
+
+
+def play(lab, lane, *events_by_lane, card="x/0", lost=False):
+    """The events of a lane and of its companions, as one lease."""
+    lease = lab.ledger.open_lease(lane, AGENT, card, Card(slot="0", gpu_type=lane.spec.gpu_type), 0)
+    batch = list(events_by_lane[0])
+    for number, events in zip(lease.companions, events_by_lane[1:], strict=True):
+        batch += [Relayed(lease=number, text=event.model_dump_json()) for event in events]
+    lab.ledger.commit(lease, list(zip(itertools.count(1), batch)))
+    lab.ledger.end_lease(lease, lost=lost)
+
+
+def ended(lab, run):
+    for lane in run.lanes:
+        lab.ledger.end_lane(lane)
+    return lab.ledger.records.result(str(run.id))
+
+
+def timed(seconds, outcome="passed", compiles=()):
+    events = [Collected(ids=list(seconds)), Compiled(position=None, compiles=list(compiles))]
+    for position, each in enumerate(seconds.values()):
+        events += [Started(position=position, worker="w"), Finished(position=position, outcome=outcome, seconds=each)]
+    return events
+
+
+def measured(values, unit="ms", versions=None, **conditions):
+    series = [Series(name=name, unit=unit, values=[value], level=value) for name, value in values.items()]
+    rounds = [Measured(lease=1, round=at, series=series, conditions=Conditions(**conditions)) for at in range(1, 7)]
+    first, _, started, finished = timed({"bench": 1})
+    return [Observed(versions=versions or {}), first, started, *rounds, finished]
+
+
+def bench(lab, project, *events_by_lane, job=VARIANTS, card="x/0"):
+    run = lab.start(write(project, {"job.yaml": f"bench: b\n{job}"}) / "job.yaml")
+    play(lab, run.lanes[0], *events_by_lane, card=card)
+    return ended(lab, run)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "reason"),
+    [
+        ({"clock_mhz": 1980, "power_capped": True}, None),
+        ({"clock_mhz": 1500}, "the card's clock was 1980 MHz for the baseline and 1500 MHz for the variant"),
+        ({"throttled": ["heat"]}, "the card was throttled (heat)"),
+        ({"foreign": ["ada, pid 7"]}, "another process used the card (ada, pid 7)"),
+    ],
+)
+def test_a_disturbed_card_makes_a_result_noisy(lab, project, conditions, reason):
+    old, new = measured({"a": 1}, clock_mhz=1980), measured({"a": 2000}, "us", **conditions)
+
+    result = bench(lab, project, old, new, job=f"{VARIANTS}fail_on: noisy")
+
+    (found,) = result.comparisons
+    assert (found.ratio, found.reason) == (2, reason)
+    assert (found.verdict, result.verdict) == (("noisy", "failed") if reason else ("slower", "passed"))
+
+
+def test_rounds_of_a_lost_lease_are_not_mixed_with_the_next_cards(lab, project):
+    run = lab.start(write(project, {"job.yaml": f"bench: b\n{VARIANTS}"}) / "job.yaml")
+    play(lab, run.lanes[0], measured({"a": 1})[:-1], measured({"a": 9})[:-1], lost=True)
+    play(lab, run.lanes[0], measured({"a": 4}), measured({"a": 4}), card="x/1")
+
+    result = ended(lab, run)
+
+    assert [each.values for each in result.measurements] == [[4] * 6] * 2
+    assert (result.verdict, result.comparisons[0].verdict) == ("passed", "same")
+
+
+def test_names_stay_text(lab, project):
+    name = "<script>x</script> | [a](http://b) @all `"
+
+    result = bench(lab, project, measured({name: 1}), measured({name: 2}, foreign=[name]))
+
+    page = MarkdownIt("commonmark").enable("table").render(markdown.render(result))
+    assert ("<script>x" in page, "<a " in page, "<script>x" in html.render(result)) == (False, False, False)
+
+
+def test_tests_and_compiles_are_compared_and_gated(lab, project):
+    def compile(kernel, seconds, **facts):
+        stages = {"ttir": 0.5, "native": seconds - 0.5}
+        return Compile(kernel=kernel, seconds=seconds, stages=stages, signature={"x": kernel[-1]}, **facts)
+
+    run = lab.start(write(project, {"job.yaml": f"command: c\n{VARIANTS}fail_on: [new, slower]"}) / "job.yaml")
+    old = [compile("a", 1, code_digest="1", threads_per_warp=32), compile("b", 1, code_digest="2"), compile("c", 1)]
+    new = [compile("a", 5, code_digest="3", threads_per_warp=16), compile("cutlass_b", 1, code_digest="2")]
+    play(lab, run.lanes[1], timed({"slow": 3, "level": 1, "added": 0}, compiles=new))
+    assert awaits_baseline(run.lanes[1])
+    play(lab, run.lanes[0], timed({"slow": 1, "level": 1}, compiles=old))
+
+    result = ended(lab, run)
+
+    assert [(each.subject, each.name, each.verdict) for each in result.comparisons] == [
+        ("compile", "a", "slower"),
+        ("test", "slow", "slower"),
+        ("test", "level", "same"),
+        ("compile", "cutlass_b", "same"),
+    ]
+    assert [lane.verdict for lane in result.lanes] == ["passed", "failed"]
+    summary = markdown.render(result)
+    for words in (
+        "time is in native (100%)",
+        "changed in 1 of 2 kernels",
+        "32 → 16",
+        "baseline compiled: c",
+        "`added`",
+    ):
+        assert words in summary
+
+
+def test_two_runs_are_compared_with_warnings(lab, project):
+    first = bench(lab, project, measured({"a": 1, "gone": 1}, versions={"triton": "3.3"}), job="gpus: a770")
+    second = bench(lab, project, measured({"a": 1.5}, versions={"triton": "3.4"}), job="gpus: bmg")
+
+    found = compare_runs(first, second, 0.05)
+
+    assert [(each.name, each.ratio, each.broken) for each in found.comparisons] == [
+        ("a", 1.5, False),
+        ("gone", None, True),
+    ]
+    assert found.warnings[:2] == [
+        "The hardware differs: GPU type a770 → bmg.",
+        "The toolchain differs, in triton: 3.3 → 3.4.",
+    ]
+
+
+def test_nightlies_flag_steps_with_their_commits(lab, project):
+    job = "name: night\ngpus: a770\nfail_on: slower\nsuites: {speed: {bench: b}, tests: {command: c}}"
+    commits, results = [], []
+    for night, level in enumerate([1, 1.01, 0.99, 1, 2, 2.01]):
+        commits.append(commit(project, {"job.yaml": job, "night": str(night)}))
+        for flags, value in [({"gpus": ["a770"]}, 50), ({}, level)]:
+            run = lab.start(project / "job.yaml", **flags)
+            play(lab, run.lanes[0], measured({"attn": value, "flat": 1}))
+            play(lab, run.lanes[1], timed({"t": value}, compiles=[Compile(kernel="k", seconds=value)]))
+            result = ended(lab, run)
+        results.append(result)
+
+    assert [each.verdict for each in results] == ["passed"] * 4 + ["failed", "passed"]
+    assert {(step.subject, step.name, step.last_before.commit, step.first_after.commit) for step in result.steps} == {
+        (*each, commits[3], commits[4]) for each in [("benchmark", "attn"), ("test", "t"), ("compile", "k")]
+    }
+    assert f"{commits[3][:10]}..{commits[4][:10]}" in markdown.render(result)
+    trends = Trends(lab.ledger.db).of_job("night", "benchmark")
+    assert [(each.name, len(each.points), len(each.steps)) for each in trends] == [("attn", 6, 1), ("flat", 6, 0)]
+
+
+@pytest.mark.parametrize(
+    ("job", "expected"),
+    [
+        ("bench: b", {"cpu/base": None, "cpu": "cpu/base"}),
+        ("pytest: t", {"cpu": None}),
+        ("pytest: t\ncompare: {run_base: true}", {"cpu/base": None, "cpu": "cpu/base"}),
+        ("bench: b\nvariants: {a: {}}", {"cpu/a@base": None, "cpu/a": "cpu/a@base"}),
+        ("bench: b\nvariants: {a: {}, b: {}}\nbaseline: b", {"cpu/a": "cpu/b", "cpu/b": None}),
+    ],
+)
+def test_which_lanes_base_adds(job, expected):
+    submission = Submission(job_text=f"gpus: cpu\n{job}", base="main")
+
+    lanes = plan(load(submission), submission, FARM)
+
+    assert {lane.id: lane.baseline for lane in lanes} == expected
+    assert all((lane.preparation.source.ref == "main") == lane.id.endswith("base") for lane in lanes)
+
+
+def test_a_digest_of_spirv_ignores_names():
+    def module(name, operand):
+        return struct.pack("<5I HHI4s HHI", 0x07230203, 0, 0, 0, 0, 5, 3, 1, name, 128, 2, operand)
+
+    assert code_digest(module(b"a", 1)) == code_digest(module(b"b", 1)) != code_digest(module(b"a", 2))

@@ -1,0 +1,104 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crosswarp_agent.bench.reading import read_results
+from crosswarp_jobs.keys.comparing import CsvKeys
+from crosswarp_jobs.measurements import Measured
+from harness import write
+
+
+def read(folder, files, **csv):
+    series, problems = read_results(write(folder, files), CsvKeys(**csv))
+    Measured.model_validate_json(Measured(lease=1, round=1, series=series).model_dump_json())
+    return {each.label: each for each in series}, problems
+
+
+def test_the_native_form_keeps_what_is_wrong_with_a_shape(tmp_path):
+    lines = """
+        {"name": "a", "params": {"T": 1, "H": 2}, "value": 1, "unit": "ms"}
+        {"name": "a", "params": {"H": 2, "T": 1}, "value": 3000, "unit": "us"}
+        {"name": "nan", "value": NaN}
+        {"name": "null", "value": null}
+        {"name": "zero", "value": 0}
+        {"name": "oom", "error": "out of memory"}
+
+        {"name": "half
+        {"name": "words", "value": "fast"}
+        {"value": 1}
+        {"name": "rate", "value": 5, "unit": "TFLOPS", "higher_is_better": true}
+    """
+    found, problems = read(tmp_path, {"in/r.jsonl": lines, "k.compiles.jsonl": "{}", "own.json": "[1]", "log.txt": "x"})
+
+    assert {name: (each.level, each.flaws) for name, each in found.items()} == {
+        "a T=1 H=2": (2, []),
+        "nan": (None, ["NaN"]),
+        "null": (None, ["NaN"]),
+        "zero": (None, ["zero"]),
+        "oom": (None, ["failed"]),
+        "rate": (5, []),
+    }
+    assert (found["oom"].error, found["rate"].higher_is_better) == ("out of memory", True)
+    assert [problem.partition(" ")[0] for problem in problems] == ["in/r.jsonl:8:", "in/r.jsonl:9:", "in/r.jsonl:10:"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "csv", "label", "unit", "higher"),
+    [
+        ("mm", "M,N,cuBLAS (TFLOPS),Triton (TFLOPS)\n256.000000,64.0,1,2.5", {}, "M=256 N=64", "TFLOPS", True),
+        ("mm", "size,Triton (Time (ms))\n8,2.5", {}, "size=8", "ms", False),
+        ("mm", "x,tokens,Triton (),Torch ()\n8,9,2.5,1", {}, "x=8 tokens=9", "", False),
+        ("mm", "B,N_CTX,causal,Triton,Torch\n1,2,True,2.5,1", {}, "B=1 N_CTX=2 causal=True", "", False),
+        ("mm-tflops", "M,Triton,Torch (naive)\n8,2.5,1", {}, "M=8", "", True),
+        ("mm", "x,tokens,Triton\n8,9,2.5", {"params": ["x", "tokens"], "unit": "GB/s"}, "x=8 tokens=9", "GB/s", True),
+    ],
+)
+def test_perf_report(tmp_path, name, text, csv, label, unit, higher):
+    found, problems = read(tmp_path, {f"{name}.csv": text}, **csv)
+
+    own = found[f"{name} {label} provider=Triton"]
+    assert (own.level, own.unit, own.higher_is_better, problems) == (2.5, unit, higher, [])
+
+
+def test_an_empty_cell_is_nan(tmp_path):
+    found, problems = read(tmp_path, {"p.csv": "N,A (ms),B (ms)\n1,,2\n2,3\n"})
+
+    assert (found["p N=1 provider=A"].flaws, problems) == (["NaN"], ["p.csv:3: 2 cells under 3 headings."])
+
+
+def test_pytest_benchmark_and_flash_linear_attention(tmp_path):
+    entries = [
+        {"fullname": "t.py::test_a[8]", "params": {"n": 8}, "stats": {"median": 2, "data": list(range(1, 1002))}},
+        {"fullname": "t.py::test_b[f0]", "params": {"f": "UNSERIALIZABLE[<f at 0x1>]"}, "stats": {"median": 2}},
+        {"fullname": "t.py::test_c", "params": None},
+    ]
+    row = {"op": "chunk_gla", "mode": "fwd", "B": 1, "T": 8192, "median_ms": 1.5, "p20_ms": 1.4, "p80_ms": 1.6}
+    files = {"a.json": {"benchmarks": entries}, "b.json": {"machine_info": {}, "results": [row]}}
+
+    found, problems = read(tmp_path, {name: json.dumps(data) for name, data in files.items()})
+
+    assert {name: (each.level, each.unit, len(each.values)) for name, each in found.items()} == {
+        "t.py::test_a n=8": (501, "s", 101),
+        "t.py::test_b[f0]": (2, "s", 1),
+        "chunk_gla mode=fwd B=1 T=8192": (1.5, "ms", 1),
+    }
+    assert problems == ["a.json: entry 3 of benchmarks cannot be read: it has no 'stats'."]
+
+
+WORDS = st.sampled_from(["name", "value", "unit", "params", "error", "results", "benchmarks", "stats", "op", "\ud800"])
+JSON = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner),
+    max_leaves=8,
+)
+
+
+@given(JSON, st.text('aN,"()\n 1.\0'))
+def test_no_file_breaks_the_reader(tmp_path_factory, data, table):
+    line = json.dumps({"name": "a", "value": 1} | data if isinstance(data, dict) else data)
+
+    found, _ = read(tmp_path_factory.mktemp("r"), {"a.jsonl": line, "b.json": json.dumps(data), "c.csv": table})
+
+    assert all(each.level or each.flaws for each in found.values())

@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+
+from crosswarp_agent.bench.gauges import Look, gauged
+from crosswarp_agent.bench.instruments import Instruments, summarised
+from crosswarp_jobs.cards import Card
+from harness import wait_for, write
+
+NVML = """
+    from types import SimpleNamespace
+    NVMLError, NVML_CLOCK_SM, NVML_TEMPERATURE_GPU = KeyError, 1, 0
+    nvmlInit, nvmlDeviceGetHandleByUUID = dict, str
+    nvmlDeviceGetClockInfo = lambda *_: 1410
+    nvmlDeviceGetTemperature = lambda *_: {}["unsupported"]
+    nvmlDeviceGetCurrentClocksThrottleReasons = lambda _: 0x44
+    nvmlDeviceGetUtilizationRates = lambda _: SimpleNamespace(gpu=97)
+    nvmlDeviceGetComputeRunningProcesses = lambda _: [SimpleNamespace(pid=4194305)]
+"""
+
+
+def test_nvml_shows_throttling_and_a_process_that_is_there_between_turns(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(write(tmp_path, {"pynvml.py": NVML}))
+    monkeypatch.delitem(sys.modules, "pynvml", raising=False)
+    monkeypatch.setattr("crosswarp_agent.bench.instruments._SETTLING_SECONDS", 0.25)
+    cards = [Card(slot="0", gpu_type="h100", vendor="nvidia", uuid="GPU-1")]
+
+    with gauged(cards, os.environ) as looks:
+        assert next(looks) == [Look(1410, None, True, True, ["heat"], [4194305])]
+        instruments = Instruments(cards, looks, [])
+
+        def turn():
+            instruments.begin()
+            subprocess.run(["sleep", "0.3"], check=True)
+            return (found := instruments.end()).foreign and found.clock_mhz and found
+
+        found = wait_for(turn, "a turn with readings")
+
+    assert (found.clock_mhz, found.throttled, found.foreign) == (1410, ["heat"], ["pid 4194305"])
+
+
+def test_sysfs_of_xe_i915_and_amdgpu(tmp_path):
+    files = {
+        "xe/tile0/gt0/freq0/act_freq": "2850",
+        "xe/tile0/gt0/freq0/throttle/reason_pl1": "1",
+        "xe/tile0/gt0/freq0/throttle/reason_thermal": "0",
+        "i915/drm/card1/gt/gt0/rps_act_freq_mhz": "0",
+        "i915/drm/card1/gt/gt0/throttle_reason_status": "1",
+        "i915/drm/card1/gt/gt0/throttle_reason_thermal": "1",
+        "amd/hwmon/hwmon2/freq1_input": "2100000000",
+        "amd/hwmon/hwmon2/temp1_input": "61000",
+        "amd/gpu_busy_percent": "80",
+    }
+    write(tmp_path / "sys/bus/pci/devices", files)
+    cards = [Card(slot=bus, bus=bus, gpu_type="any", vendor="intel") for bus in ("xe", "i915", "amd")]
+
+    with gauged(cards, {}, tmp_path) as looks:
+        found = [summarised([each], []) for each in next(looks)]
+
+    assert [(each.clock_mhz, each.temperature, each.power_capped, each.throttled) for each in found] == [
+        (2850, None, True, []),
+        (None, None, False, ["thermal"]),
+        (2100, 61, False, []),
+    ]
