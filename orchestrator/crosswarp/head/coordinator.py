@@ -28,8 +28,8 @@ from crosswarp_jobs.farm import CardStatus, Holder
 from crosswarp_jobs.units import format_duration
 
 _TICK_SECONDS = 0.25
-_REST_PER_SECOND = 3
-"""Of ticking. On a large farm something is always asking for a tick, and the leases' events need the loop too."""
+_REST_PER_SECOND, _LONGEST_REST_SECONDS = 9, 3.0
+"""On a large farm something always asks for a tick, and during one every worker that wants a test has to wait."""
 
 log = logging.getLogger("crosswarp")
 
@@ -101,11 +101,13 @@ class Coordinator:
                 self._wake.clear()
                 if self.cluster:
                     self.roster.observe(await self.cluster.alive_nodes())
-                began = time.thread_time()
+                began = time.monotonic()
                 self._tick()
-                await asyncio.sleep((time.thread_time() - began) * _REST_PER_SECOND)
+                await asyncio.sleep(min((time.monotonic() - began) * _REST_PER_SECOND, _LONGEST_REST_SECONDS))
+                # Not wait_for, which in Python 3.11 can swallow the cancellation that a lease's error causes.
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS / (5 if self.roster.anyone_joining else 1))
+                    async with asyncio.timeout(_TICK_SECONDS / (5 if self.roster.anyone_joining else 1)):
+                        await self._wake.wait()
 
     def _read_runs(self) -> None:
         for row in self.ledger.state.unfinished_runs():

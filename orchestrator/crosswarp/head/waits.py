@@ -67,7 +67,8 @@ class Waits:
     def _explain(self, demand: Demand) -> tuple[str, bool]:
         what = "core" if demand.gpu_type == CORES else f"{demand.gpu_type} card"
         if cards := _usable(demand, self._by_type[demand.gpu_type]):
-            holders = [held for held in self._held if not cards.isdisjoint(held.cards)]
+            alike = (held for held in self._held if held.grant.demand.gpu_type == demand.gpu_type)
+            holders = [held for held in alike if not cards.isdisjoint(held.cards)]
             reason = f"every {what} is in use" if demand.count == 1 else f"no agent has {demand.count} free {what}s"
             if demand.folder:
                 reason += ", or the lane's folder is" + " in use" * (demand.count > 1)
