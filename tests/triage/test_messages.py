@@ -102,3 +102,8 @@ def test_no_phrase_is_hidden_by_an_earlier_rule_of_another_kind():
     for rule in rules:
         for pieces in rule.phrases if rule.about is None else ():
             assert classify("RuntimeError: " + " x ".join(pieces) + " x").kind == rule.kind, pieces
+
+
+def test_a_parameter_drops_out_of_a_message_whatever_it_holds():
+    logs = [f"n = 3, s = {value!r}\n\nE   ValueError: bad {value} here" for value in ("nt", "a b", "it's [1]", "x::y")]
+    assert {classify(log).signature for log in logs} == {"ValueError: bad … here"}

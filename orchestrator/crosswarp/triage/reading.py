@@ -18,7 +18,7 @@ _RICH_FRAME = re.compile(r"│ ?(\S+):\d++ in (\S++) ++│$")
 _PYTEST_FRAME = re.compile(r"([^\s:][^:]*+):\d++:(?: in (\S+)| [\w.]++)?$")
 _DEFINITION = re.compile(r"(?:[> ] {3})?(?:async )?def (\w+)")
 _ARGUMENT = re.compile(r"[A-Za-z_]\w*+ ++= ")
-_WORD_VALUE = re.compile(r"= '([A-Za-z][\w-]{2,40})'")
+_TEXT_VALUE = re.compile(r"""= (['"])((?![\d.]++['"]).{2,80}?)\1(?:,|$)""")
 _EXCEPTION = re.compile(r"(?!File$)[A-Za-z_][\w.<>]*+(?::|$)")
 _EXCEPTION_NAME = re.compile(
     r"[\w.]*(?:Error|Exception|OutOfResources|Failure|Failed|LanguageConstruct|Expired|Timeout|exc\.\w++)(?::|$)"
@@ -87,7 +87,7 @@ class _Reader:
             else:
                 self.section = "report"
                 self.found.test, _, parameters = title[1].partition("[")
-                self.found.parameters.update(re.findall(r"[A-Za-z]\w{2,40}", parameters))
+                self.found.parameters.update(re.findall(r"(?<!\w)[A-Za-z]\w{1,40}", parameters))
             return True
         if section := _SECTION.match(line):
             name = section[1]
@@ -182,7 +182,7 @@ class _Reader:
             return not line.lstrip().startswith("what():")
         if _ARGUMENT.match(line):
             if not (self.frames or self.chain):
-                self.found.parameters.update(_WORD_VALUE.findall(line))
+                self.found.parameters.update(text for _, text in _TEXT_VALUE.findall(line))
             return True
         frame = _PYTEST_FRAME.match(line)
         if frame is None:

@@ -45,15 +45,18 @@ _VARYING = tuple(
 
 def gist(text: str, parameters: Collection[str] = (), *, dtypes: bool = False) -> str:
     """The first sentence of a message, with all that varies replaced. `dtypes` keeps the names of data types."""
-    sentences = _SENTENCE_END.split(text[:_LONGEST_READ], maxsplit=2)
+    text = text[:_LONGEST_READ]
+    # A data type has a stand-in of its own, which must not depend on whether a report shows the parameters.
+    for value in sorted((each for each in parameters if each in text), key=lambda each: (-len(each), each)):
+        if not _DTYPE.fullmatch(value):
+            text = re.sub(rf"(?<![\w-]){re.escape(value)}(?![\w-])", "…", text)
+    sentences = _SENTENCE_END.split(text, maxsplit=2)
     # An opening such as "Native API failed." says nothing without the sentence after it.
     text = ". ".join(sentences[: 2 if sentences[0].endswith(("failed", "error")) else 1])
     for pattern, replacement in _VARYING:
         text = pattern.sub(replacement, text)
     if not dtypes:
         text = _NUMBERED.sub("N", _DTYPE.sub("T", text))
-    if parameters:
-        text = re.sub(r"\w[\w-]*+", lambda word: "…" if word[0] in parameters else word[0], text)
     text = text.strip(" .!:")
     if len(text) <= LONGEST_GIST:
         return text
