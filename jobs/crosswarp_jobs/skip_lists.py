@@ -14,6 +14,7 @@ STALE = "Stale entry: "
 """Opens a lane's note on an entry that matches no test."""
 
 _REGEXP = re.compile(r'(.+?)\[r"(.*)"\]@regexp')
+_REMARK = re.compile(r"([^\[]*?[^\s\[]|.*?\](?:@regexp)?)\s+#\s*(.*)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ def files_for(suite: str | None, names: Iterable[str]) -> list[str]:
 
 
 def parse(text: str, file: str) -> list[Entry]:
-    """An id may hold any character, so only a line that starts with # is a comment. It explains the entries below."""
+    """A line that starts with # explains the entries below."""
     entries, comment, after_entry = [], "", False
     for number, line in enumerate(map(str.strip, text.removeprefix("\ufeff").split("\n")), 1):
         if not line or line.startswith("#"):
@@ -64,6 +65,9 @@ def parse(text: str, file: str) -> list[Entry]:
 
 
 def _entry(line: str, place: str, comment: str) -> Entry:
+    # Parameters may hold any text, so a line that ends as they do has no remark.
+    if not line.endswith(("]", "]@regexp")) and (remarked := _REMARK.fullmatch(line)):
+        line, comment = remarked[1], remarked[2][:300]
     if not line.endswith("@regexp"):
         return Entry(line, place, line.removeprefix("./").removesuffix("/"), comment=comment)
     if not (found := _REGEXP.fullmatch(line)):
@@ -88,14 +92,18 @@ def match(entries: Sequence[Entry], ids: Sequence[str], starts: Sequence[str]) -
     """
     by_name: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        by_name[entry.name].append(entry)
+        for name in {entry.name, _as_pytest_writes(entry.name)}:
+            by_name[name].append(entry)
     functions: dict[tuple[str, str], tuple[list[str], list[Entry]]] = {}
     found, used = {}, set[Entry]()
     for position, test in enumerate(ids):
         file, function, parameters = split_id(test)
         if (file, function) not in functions:
             paths = dict.fromkeys(posixpath.normpath(posixpath.join(start, file)) for start in starts)
-            names = [*(f"{path}::{function}" for path in paths), function.rpartition("::")[2]]
+            names = [
+                *(f"{path}::{function}" for path in paths),
+                *dict.fromkeys([function, function.rpartition("::")[2]]),
+            ]
             wider = [*names, *(scope for path in paths for scope in _scopes(path, function))]
             functions[file, function] = names, [entry for name in wider for entry in by_name.get(name, ())]
         names, general = functions[file, function]
@@ -105,6 +113,11 @@ def match(entries: Sequence[Entry], ids: Sequence[str], starts: Sequence[str]) -
             found[position] = matching[0]
             used.update(matching)
     return found, [entry for entry in entries if entry not in used]
+
+
+def _as_pytest_writes(name: str) -> str:
+    start, bracket, parameters = name.partition("[")
+    return start + bracket + "".join(each if each.isascii() else ascii(each)[1:-1] for each in parameters)
 
 
 def _scopes(path: str, function: str) -> Iterator[str]:

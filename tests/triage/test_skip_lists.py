@@ -31,6 +31,7 @@ IDS = [
         ("lang/test_b.py::test_plain\r", [4]),
         ("test_dot[2-fp16]", [1]),
         ("test_dot3d", [2]),
+        ("Case::test_m", [3]),
         ("py/unit/lang/test_b.py", [4]),
         ("py/unit/lang/", [0, 1, 2, 3, 4]),
         ("other/lang/test_b.py::test_plain", []),
@@ -43,6 +44,14 @@ def test_what_an_entry_names(tmp_path, entry, positions):
 
     assert reasons == dict.fromkeys(positions, "On the skip list (skips.txt:2): why")
     assert [each.text for each in stale] == ([] if positions else [entry])
+
+
+def test_a_remark_after_an_entry_and_text_that_pytest_escapes():
+    ids = ["a.py::t[1]", "a.py::u", "a.py::v[x] # y]", "a.py::w[\\xe9]", "a.py::x[12]"]
+    text = 'a.py::t[1]  # issue 4\na.py::u # slow\na.py::v[x] # y]\na.py::w[é]\na.py::x[r"1"]@regexp # hangs'
+    found, stale = skip_lists.match(skip_lists.parse(text, "list"), ids, ["."])
+
+    assert ([each.comment for each in found.values()], stale) == (["issue 4", "slow", "", "", "hangs"], [])
 
 
 def test_a_folder_has_a_file_for_each_suite(tmp_path):
