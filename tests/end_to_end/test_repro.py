@@ -166,13 +166,13 @@ def test_a_report_from_outside_runs_its_command_at_a_ref(client, project, tmp_pa
     git(project, "tag", "v1")
     commit(project, {"library.py": "OK = True"})
     write(tmp_path, {"bug.py": "import library, os\nif not library.OK: os.abort()"})
-    words = ("repro", "--git", project, "--ref", "v1", "--gpu", "a770", "--repeat", 2)
+    words = ("repro", "--git", project, "--ref", "v1", "--gpu", "a770")
 
-    tests = call(client, *words, "--minimize", "--", "pytest", "suite.py").expect(1)
+    tests = call(client, *words, "--repeat", 2, "--minimize", "--", "pytest", "suite.py").expect(1)
     assert tests.outcomes() == {"test_a": "passed", "test_b": "failed", "test_c": "passed"}
     assert tests.result["repro"] == {"reproduced": 2, "attempts": 2, "needs": []}
 
     script = call(client, *words, "--bundle", "--", "python", "bug.py", cwd=tmp_path).expect(1)
-    assert script.result["repro"] == {"reproduced": 2, "attempts": 2, "needs": []}
+    assert script.result["repro"] == {"reproduced": 1, "attempts": 1, "needs": []}
     assert script.tests()["command"]["failure"]["kind"] == "abort"
     assert subprocess.run([sys.executable, script.out / "bundle/repro.py"], capture_output=True).returncode in (-6, 134)

@@ -101,10 +101,10 @@ def test_skip_lists_in_intels_layout(client, project):
         assert f"language.txt:3: {dot}_gone matches no test." in text
 
 
-def test_history_needs_no_farm_and_no_git(user, project):
+def test_history_needs_no_job_file_and_no_git(client, project):
     write(project, {"test_a.py": "def test_x():\n    assert 1 == 2\n\ndef test_y():\n    pass"})
-    command = ("--set", "fail_on=new", "--", "pytest")
-    runs = [user.run(*command, cwd=project) for _ in range(2)]
+    command = ("--gpu", "a770", "--set", "fail_on=new", "--", "pytest")
+    runs = [client.run(*command, cwd=project) for _ in range(2)]
 
     assert [(done.status, done.tests()["test_x"]["status"]) for done in runs] == [(1, "new"), (0, "known")]
     assert "Passed over 1 failure" in runs[1].stdout

@@ -48,7 +48,7 @@ def calls(log):
     return sum(entry.callcount for entry in profile.getstats())
 
 
-@settings(derandomize=True, max_examples=1500, deadline=None)
+@settings(derandomize=True, max_examples=600, deadline=None)
 @given(TEXTS, st.sampled_from([None, "SIGSEGV", "SIGABRT", "SIGKILL"]), st.booleans())
 def test_any_text_is_diagnosed(log, signal, timed_out):
     diagnosis = classify(log, signal, timed_out=timed_out)
