@@ -35,6 +35,7 @@ _NAMED_BY_WHAT: Sequence[Kind] = (
     "unsupported",
 )
 _OVERRAN = re.compile(r"^The test |time[d ]*out|ran past", re.IGNORECASE)
+_LABELLED_ERROR = re.compile(r"(?:^|: )(?:error|fatal): ", re.IGNORECASE)
 _COMPLAINT = re.compile(r"error|fatal|fail|cannot|not found", re.IGNORECASE)
 
 
@@ -91,8 +92,10 @@ def explain_exit(evidence: Evidence) -> Finding:
         native = next(iter(_native_functions(evidence.output)), "the compiler")
         return Finding("compiler_crash", placed(f"died in {native}", evidence.stack), evidence.ending or "")
     if evidence.ending:
+        what = f"exit status {exit_status_in(evidence.ending)}"
+        said = next(filter(_LABELLED_ERROR.search, _last_words(output)), None)
         return Finding(
-            "error", placed(f"exit status {exit_status_in(evidence.ending)}", evidence.stack), evidence.ending
+            "error", placed(f"{what}: {gist(said)}" if said else what, evidence.stack), said or evidence.ending
         )
     lines = output or evidence.output or [""]
     line = next((line for line in reversed(lines) if _COMPLAINT.search(line)), lines[-1])

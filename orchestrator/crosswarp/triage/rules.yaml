@@ -235,7 +235,7 @@ rules:
   - kind: environment
     when: ["cannot allocate memory in static TLS block", "registered more than once", "inconsistency in registered"]
   - kind: error
-    when: ["Cannot re-initialize CUDA in forked", "Cannot re-initialize XPU in forked"]
+    when: ["Cannot re-initialize CUDA in forked", "Cannot re-initialize XPU in forked", "python*: can't open file"]
 
   # Memory
   - kind: out_of_memory
@@ -763,6 +763,11 @@ rules:
     keep: '(?:Import|Permission)Error: (?:\[Errno \d+\] )?(Permission denied|.*)'
     when: ["ImportError", "PermissionError", "ModuleNotFoundError", "PackageNotFoundError", "DistributionNotFound",
            "VersionConflict"]
+  # Any error of the system, but for a few that are as often the program's own doing.
+  - kind: environment
+    strength: hint
+    when: ["[Errno ", "[WinError "]
+    about: ['(?:errno|winerror) (?!(?:2|3|9|17|20|21|22|32)\])\d+']
   - kind: environment
     strength: hint
     when:
@@ -933,11 +938,6 @@ rules:
            "built against", "built for"]
     about: ['(?:(?:py)?torch|triton|numpy|python|cuda|cudnn|rocm|oneapi|gcc|glibc|transformers) ?(?:[<>=]{1,2} ?| v?)\d+\.\d+',
             '(?:installed|driver|runtime|toolkit|library|compiler|package|abi) version', toolkit, driver, abi]
-  # Of the system's errors, these few are as often the program's own doing.
-  - kind: environment
-    strength: hint
-    when: ["[Errno ", "[WinError "]
-    about: ['(?:errno|winerror) (?!(?:2|3|9|17|20|21|22|32)\])\d+']
   - kind: environment
     strength: hint
     when: ["not found", "is empty", "import failed", "n't find", "not find", "to find", "not locate", "to locate", "not be found", "missing", "not detected",

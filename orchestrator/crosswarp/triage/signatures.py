@@ -20,6 +20,9 @@ _VARYING = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"\b[a-z]{2,8}://[^\s'\")]++", "URL"),
+        (r"(\[(?:Errno|WinError) (?!2\])\d++\][^:]*+): ['\"].*", r"\1"),
+        # A file's name says something, and a folder's is the host's.
+        (r"(?<![\w.~/-])~?/(?:[^\s/'\":,()]++/)++[\w-]*+(?![^\s'\":,()])", "PATH"),
         (r"(?<![\w.~/-])(?:[A-Z]:\\|(?:~|\.\.?)?/|(?=[\w.-]++/[\w./-]*\.\w))(?:[^\s/\\'\":,()]++[/\\])*+(?! )", ""),
         (r"Intel\(R\) (?:Arc|Iris|Data Center)[\w ()]{0,30}?(?: Graphics|\d{4})", "GPU"),
         (r"\b(?:NVIDIA (?:GeForce )?(?:RTX )?|Tesla |AMD (?:Radeon|Instinct) (?:RX )?)[A-Z]{0,2}\d{1,4}[\w-]*+", "GPU"),
