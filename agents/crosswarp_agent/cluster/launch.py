@@ -11,17 +11,52 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ray import _raylet
+from ray._private import services
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 from crosswarp_agent.cluster.guard import ray_folder
 
 _OBJECT_STORE_BYTES = 256 * 1024 * 1024
+_HELPERS = ("--dashboard_agent_command", "--runtime_env_agent_command")
+_HELPERS_PORTS = ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT")
+# The raylet ends if a helper does. This lasts for as long as the raylet holds its input open.
+_NO_HELPER = '/bin/sh -c "read line" sh'
+_QUICK_START = {
+    # The raylet calls its own object store a moment too early, and would wait a second to try again.
+    "RAY_raylet_client_connect_timeout_milliseconds": "20",
+    "RAY_raylet_client_num_connect_attempts": "1500",
+    "RAY_enable_worker_prestart": "1",
+    "RAY_preload_python_modules": "crosswarp_agent.lease.actor",
+}
+_REGISTER_SECONDS = 10
 
 
 class _QuietNode(Node):
     def start_api_server(self, *_: Any, **__: Any) -> None:
         """The dashboard and the usage reporter live in this server."""
+
+    def start_raylet(self, *args: Any, **options: Any) -> None:
+        """Without its helpers for the dashboard and for runtime environments, which are two more Pythons."""
+        start: Any = services.start_ray_process
+
+        def start_alone(command: list[str], *args: Any, **options: Any) -> Any:
+            words = [(word.partition("=")[0], word) for word in command]
+            return start(
+                [f"{name}={_NO_HELPER}" if name in _HELPERS else word for name, word in words], *args, **options
+            )
+
+        raylet: Any = _raylet
+        for name in _HELPERS_PORTS:
+            raylet.persist_port(self._session_dir, self._node_id, getattr(raylet, f"{name}_PORT_NAME"), -1)
+        os.environ.update(_QUICK_START)
+        services.start_ray_process = start_alone
+        super().start_raylet(*args, **options)
+        # Ray would look only once a second.
+        deadline, gcs = time.monotonic() + _REGISTER_SECONDS, self.get_gcs_client()  # type: ignore[no-untyped-call]
+        while time.monotonic() < deadline and all(each.hex() != self._node_id for each in gcs.get_all_node_info()):
+            time.sleep(0.02)
 
 
 def main(spec: dict[str, Any], ready: int) -> None:
