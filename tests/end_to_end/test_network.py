@@ -19,11 +19,13 @@ HEAD_IP, AGENT_IP = "192.0.2.1", "192.0.2.2"
 def traced(folder):
     need_program("strace")
     calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
-    return ["strace", "-f", "-qq", "-A", "--seccomp-bpf", "-s", "0", "-e", calls, "-o", str(folder / "trace")]
+    return ["strace", "-ff", "-qq", "-A", "--seccomp-bpf", "-s", "0", "-e", calls, "-o", str(folder / "trace")]
 
 
 def addresses(folder, call):
-    lines = [line for line in (folder / "trace").read_text().splitlines() if re.search(rf" ({call})\(", line)]
+    """There is a file for each thread, since two tracers that share one mix their lines."""
+    text = "\n".join(path.read_text() for path in folder.glob("trace.*"))
+    lines = [line for line in text.splitlines() if re.match(rf"({call})\(", line)]
     found = re.findall(r'inet_addr\("(.+?)"\)|inet_pton\(AF_INET6, "(.+?)"', "\n".join(lines))
     return {(four or six).removeprefix("::ffff:") for four, six in found} - {"::1"}
 

@@ -1,4 +1,4 @@
-"""What the drivers' lines mean, and whose they are. The lines are written after the drivers' formats, not captured."""
+"""What the drivers' lines mean, and whose they are. All but one are written after the drivers' formats."""
 
 import pytest
 from hypothesis import given
@@ -45,6 +45,14 @@ def test_a_line_has_its_meaning_card_and_process(text, meaning, pid):
 
     assert (line.meaning, line.pid) == (meaning, pid)
     assert line.bus == ("0000:3b:00" if line.vendor == "nvidia" else "0000:03:00")
+
+
+def test_the_line_that_an_h100_logged_for_a_wild_store():
+    text = (
+        "NVRM: Xid (PCI:0000:00:06): 31, pid=4090, name=python, channel 0x0000000a, intr 00000000. MMU Fault: ENGINE"
+        " GRAPHICS GPC1 GPCCLIENT_T1_8 faulted @ 0x830f_dfe00000. Fault is of type FAULT_PDE ACCESS_TYPE_VIRT_WRITE"
+    )
+    assert interpret(text) == Line(text, "nvidia", "program", "0000:00:06", 4090)
 
 
 def test_other_lines_mean_nothing():
