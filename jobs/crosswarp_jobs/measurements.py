@@ -87,11 +87,18 @@ class Relayed(BaseModel):
     text: str
 
 
-class Measurement(Named):
+class InLane(BaseModel):
     lane: str
     gpu_type: str
-    variant: str | None = None
     declared: bool = False
+
+    @property
+    def where(self) -> str:
+        return f"{self.lane} (declared)" if self.declared else self.lane
+
+
+class Measurement(InLane, Named):
+    variant: str | None = None
     values: list[float]
     """Every process's finite samples."""
     processes: list[float | None] = []
@@ -110,10 +117,8 @@ class Process(Conditions):
     seconds: float
 
 
-class Comparison(Named):
+class Comparison(InLane, Named):
     subject: Subject = "benchmark"
-    lane: str
-    gpu_type: str
     variant: str | None
     baseline: str
     """The lane that it is compared with."""
@@ -172,12 +177,10 @@ class OutcomeChange(BaseModel):
     after: str | None
 
 
-class Pairing(BaseModel):
+class Pairing(InLane):
     """One lane against its baseline, as a whole."""
 
-    lane: str
     baseline: str
-    gpu_type: str
     variant: str | None
     threshold: float
     interleaved: bool = False
@@ -198,12 +201,10 @@ class Point(BaseModel):
     value: float
 
 
-class Step(Named):
+class Step(InLane, Named):
     """A lasting change in a job's history. It came after `last_before`, and no later than `first_after`."""
 
     subject: Subject
-    lane: str
-    gpu_type: str
     before: float
     after: float
     ratio: float
@@ -215,10 +216,8 @@ class Step(Named):
     """The latest run is the first in which it could be told from noise."""
 
 
-class Trend(Named):
+class Trend(InLane, Named):
     subject: Subject
-    lane: str
-    gpu_type: str
     points: list[Point]
     """The oldest first."""
     steps: list[Step] = []

@@ -29,7 +29,10 @@ def test_the_native_form_keeps_what_is_wrong_with_a_shape(tmp_path):
         {"name": "words", "value": "fast"}
         {"value": 1}
         {"name": "rate", "value": 5, "unit": "TFLOPS", "higher_is_better": true}
-    """
+        {"name": "rate", "error": "once"}
+        {"name": "vast", "value": 1e300}
+        {"name": "deep", "value": 1, "params": {"a": DEEP}}
+    """.replace("DEEP", "[" * 197 + "]" * 197)
     found, problems = read(tmp_path, {"in/r.jsonl": lines, "k.compiles.jsonl": "{}", "own.json": "[1]", "log.txt": "x"})
 
     assert {name: (each.level, each.flaws) for name, each in found.items()} == {
@@ -38,10 +41,16 @@ def test_the_native_form_keeps_what_is_wrong_with_a_shape(tmp_path):
         "null": (None, ["NaN"]),
         "zero": (None, ["zero"]),
         "oom": (None, ["failed"]),
-        "rate": (5, []),
+        "rate": (5, ["failed"]),
+        "vast": (None, ["infinite"]),
     }
     assert (found["oom"].error, found["rate"].higher_is_better) == ("out of memory", True)
-    assert [problem.partition(" ")[0] for problem in problems] == ["in/r.jsonl:8:", "in/r.jsonl:9:", "in/r.jsonl:10:"]
+    assert [problem.partition(" ")[0] for problem in problems] == [
+        "in/r.jsonl:8:",
+        "in/r.jsonl:9:",
+        "in/r.jsonl:10:",
+        "in/r.jsonl:",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +89,7 @@ def test_pytest_benchmark_and_flash_linear_attention(tmp_path):
     found, problems = read(tmp_path, {name: json.dumps(data) for name, data in files.items()})
 
     assert {name: (each.level, each.unit, len(each.values)) for name, each in found.items()} == {
-        "t.py::test_a n=8": (501, "s", 101),
+        "t.py::test_a[8] n=8": (501, "s", 101),
         "t.py::test_b[f0]": (2, "s", 1),
         "chunk_gla mode=fwd B=1 T=8192": (1.5, "ms", 1),
     }

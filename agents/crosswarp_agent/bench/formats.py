@@ -153,11 +153,7 @@ def document(text: str) -> Found:
 def _pytest_benchmark(entry: dict[str, Any]) -> Iterator[Sample]:
     name, params = str(entry.get("fullname") or entry["name"]), entry.get("params") or {}
     # An object is written with its address, which is another in each process. The test's id stays the same.
-    if params and "UNSERIALIZABLE" not in json.dumps(params):
-        file, mark, test = name.rpartition(".py::")
-        name = file + mark + test.partition("[")[0]
-    else:
-        params = {}
+    params = {} if "UNSERIALIZABLE" in json.dumps(params) else params
     of, stats = Named(name=name, params=params, unit="s"), entry["stats"]
     for value in stats.get("data") or [stats["median"] if "median" in stats else stats["mean"]]:
         yield Sample(of, _number(value))

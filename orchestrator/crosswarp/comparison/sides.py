@@ -29,7 +29,8 @@ class Side:
 def placed(before: Side, after: Side) -> dict[str, Any]:
     """The fields that say whose a comparison is."""
     lane = after.lane
-    return {"lane": lane.id, "gpu_type": lane.gpu_type, "variant": lane.variant, "baseline": before.lane.id}
+    where = {"lane": lane.id, "gpu_type": lane.gpu_type, "declared": lane.declared or before.lane.declared}
+    return {**where, "variant": lane.variant, "baseline": before.lane.id}
 
 
 def processes_of(lane: LaneResult, events: Sequence[Measured]) -> list[Process]:

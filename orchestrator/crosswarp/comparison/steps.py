@@ -50,7 +50,7 @@ def steps_of(trend: Trend, threshold: float, family: int) -> list[Step]:
             steps.append(
                 Step(
                     **trend.naming(),
-                    **trend.model_dump(include={"subject", "lane", "gpu_type"}),
+                    **trend.model_dump(include={"subject", "lane", "gpu_type", "declared"}),
                     before=before,
                     after=after,
                     ratio=as_ratio(change),

@@ -40,6 +40,7 @@ def add_to_trends(records: Records, db: sqlite3.Connection, lane: "Lane", side: 
     night = Night(
         lane=spec.id,
         gpu_type=spec.gpu_type,
+        declared=side.lane.declared,
         point=Point(
             run=str(lane.run.id), commit=source.commit, at=time.time(), versions=entry.milestone.versions, value=0
         ),

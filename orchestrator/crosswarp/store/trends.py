@@ -5,11 +5,11 @@ import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
 from crosswarp.comparison.steps import could_step, steps_of
 from crosswarp_jobs.errors import NotFoundError, suggestion
-from crosswarp_jobs.measurements import Named, Point, Step, Subject, Trend
+from crosswarp_jobs.measurements import InLane, Named, Point, Step, Subject, Trend
 
 MOST_POINTS = 90
 _STEPS = TypeAdapter(list[Step])
@@ -20,11 +20,9 @@ class Level(Named):
     value: float
 
 
-class Night(BaseModel):
+class Night(InLane):
     """What one finished lane adds to its job's trends."""
 
-    lane: str
-    gpu_type: str
     point: Point
     threshold: float
     earlier: list[int]
@@ -106,11 +104,12 @@ def _moves(key: str, night: Night, earlier: Sequence[Night]) -> bool:
 
 def _trends(night: Night, earlier: Sequence[Night], keys: Iterable[str]) -> list[Trend]:
     nights, trends = [*reversed(earlier), night], []
+    where = night.model_dump(include=set(InLane.model_fields))
     for key in keys:
         values, fields = [(e.point, e.levels[key][0]) for e in nights if key in e.levels], night.levels[key][1]
         level = Level.model_validate(fields)
         points = [point.model_copy(update={"value": float(f"{value / level.scale:.9g}")}) for point, value in values]
-        trend = Trend(**level.naming(), subject=level.subject, lane=night.lane, gpu_type=night.gpu_type, points=points)
+        trend = Trend(**level.naming(), subject=level.subject, points=points, **where)
         trend.steps = steps_of(trend, night.threshold, len(night.levels))
         trends.append(trend)
     return trends

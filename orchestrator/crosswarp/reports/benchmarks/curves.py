@@ -1,5 +1,6 @@
 """Which measurements make a curve across shapes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ _FEWEST_POINTS = 2
 @dataclass(frozen=True)
 class Curve:
     title: str
+    gpu_type: str
     unit: str
     higher_is_better: bool
     axis: str
@@ -29,7 +31,7 @@ def curves(found: Compared) -> list[Curve]:
     ratios = {(each.lane, each.key): each.ratio or 0 for each in found.comparisons}
     groups: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
     for each in found.measurements:
-        groups[baseline_of.get(each.lane, each.lane), each.name].append(each)
+        groups[baseline_of.get(each.lane, each.lane), _family(each)].append(each)
     drawn = [
         curve
         for group in groups.values()
@@ -59,8 +61,13 @@ def _curves(group: Sequence[Measurement], baselines: set[str], ratios: dict[tupl
         if len(shapes) >= _FEWEST_POINTS and any(each.median for each in panel):
             dashed = {_line_name(each) for each in panel if each.lane in baselines}
             worst = max(ratios.get((each.lane, each.key), 0) for each in panel)
-            title = f"{of.name} {fixed}".strip()
-            yield Curve(title, of.unit, of.higher_is_better, ", ".join(axes), shapes, lines, dashed, worst)
+            title = f"{_family(of)} {fixed}".strip()
+            yield Curve(title, of.gpu_type, of.unit, of.higher_is_better, ", ".join(axes), shapes, lines, dashed, worst)
+
+
+def _family(each: Measurement) -> str:
+    """A pytest id repeats its parameters."""
+    return re.sub(r"(::\w+)\[.*", r"\1", each.name) if each.params else each.name
 
 
 def _axes(group: Sequence[Measurement]) -> list[str]:
@@ -86,4 +93,4 @@ def _shape(each: Measurement, axes: Sequence[str]) -> str:
 
 
 def _line_name(each: Measurement) -> str:
-    return f"{each.lane} {each.params.get(_LINE, '')}".strip()
+    return f"{each.where} {each.params.get(_LINE, '')}".strip()

@@ -60,7 +60,7 @@ def _comparisons(shown: Sequence[Comparison], total: int) -> Table:
     rows = [
         [
             _name(each),
-            Cell(each.lane, "name"),
+            Cell(each.where, "name"),
             Cell(each.verdict if each.ratio else "", each.verdict),
             Cell(times(each.ratio), "number"),
             Cell(interval(each.low, each.high), "number"),
@@ -77,7 +77,7 @@ def _overall(found: Compared) -> Section:
     rounds = {each.lane: each.round for each in found.processes}
     rows = [
         [
-            Cell(each.lane, "name"),
+            Cell(each.where, "name"),
             Cell(each.baseline, "name"),
             Cell(times(each.geometric_mean), "number"),
             Cell(wording.tally(each.counts) if any(each.counts.values()) else "nothing to compare"),
@@ -106,7 +106,7 @@ def histogram(comparisons: Sequence[Comparison]) -> list[str]:
 
 
 def _outcomes(found: Compared, most: int) -> Iterator[Section]:
-    if changes := [(pairing.lane, each) for pairing in found.pairings for each in pairing.outcomes]:
+    if changes := [(pairing.where, each) for pairing in found.pairings for each in pairing.outcomes]:
         rows = [
             [Cell(each.test, "name"), Cell(lane, "name"), Cell(each.before or "absent"), Cell(each.after or "absent")]
             for lane, each in changes[:most]
@@ -120,7 +120,7 @@ def steps(found: Sequence[Step], most: int) -> Section:
     rows = [
         [
             _name(each),
-            Cell(each.lane, "name"),
+            Cell(each.where, "name"),
             Cell("slower", "slower") if each.ratio > 1 else Cell("faster", "faster"),
             Cell(times(each.ratio), "number"),
             Cell(amount(each.before, each.unit), "number"),
@@ -153,7 +153,7 @@ def _measurements(shown: Sequence[Measurement], total: int) -> Table:
         rows.append(
             [
                 Cell(each.label, "name"),
-                Cell(each.lane, "name"),
+                Cell(each.where, "name"),
                 Cell(amount(each.median, each.unit), "number"),
                 Cell(spread, "number"),
                 Cell(str(len(levels)), "number"),

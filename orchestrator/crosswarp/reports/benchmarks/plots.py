@@ -13,7 +13,7 @@ LEFT, TOP, BOTTOM = 64, 12, 182
 _INSET, _MOST_MARKS, _CHARACTER = 14, 1500, 7
 _LOGARITHMIC_FROM = 30
 _RATIO_TICKS = (0.01, 0.1, 0.2, 0.5, 0.67, 0.8, 0.9, 0.95, 1.05, 1.1, 1.25, 1.5, 2, 5, 10, 100)
-_SERIES_COLOURS = 6
+_SPARE_COLOURS = 7
 
 Scale = Callable[[float], float]
 
@@ -65,7 +65,7 @@ def ratio_plot(comparisons: Sequence[Comparison], threshold: float) -> Plot | No
         Mark(
             x(at),
             y(ratio),
-            f"{each.label} on {each.lane}: {times(ratio)}, {each.verdict}. {interval(each.low, each.high)}",
+            f"{each.label} on {each.where}: {times(ratio)}, {each.verdict}. {interval(each.low, each.high)}",
             each.verdict,
             palette.mark(each.gpu_type),
             (y(each.low), y(each.high)) if each.low and each.high else None,
@@ -93,9 +93,16 @@ def curve_plot(curve: Curve) -> Plot:
                 marks.append(Mark(x(at), y(value), text, path=palette.MARKS[index % len(palette.MARKS)]))
                 path += f"{pen}{x(at)} {y(value)}"
             pen = "L" if value else "M"
-        style = f"series-{index % _SERIES_COLOURS}" + " dashed" * (name in curve.baselines)
-        plot.lines.append(Line(name, style, path, marks))
+        plot.lines.append(Line(name, _line_style(curve, name), path, marks))
     return plot
+
+
+def _line_style(curve: Curve, name: str) -> str:
+    """The first line has its GPU type's colour. A baseline's are dashed, in the first variant's colours."""
+    dashed = name in curve.baselines
+    place = [each for each in curve.lines if (each in curve.baselines) == dashed].index(name)
+    colour = f"gpu-{len(palette.COLOURS) - 1 - (place - 1) % _SPARE_COLOURS}" if place else None
+    return f"series {colour or palette.colour_class(curve.gpu_type)}" + " dashed" * dashed
 
 
 def _places(count: int, width: int) -> Scale:

@@ -50,15 +50,15 @@ def headlines(found: Compared) -> Iterator[str]:
         for pairing in found.pairings:
             counts.update(pairing.counts)
         worst = found.comparisons[0]
-        detail = f" Worst: {worst.label} on {worst.lane}, {times(worst.ratio)}." if worst.verdict == "slower" else ""
+        detail = f" Worst: {worst.label} on {worst.where}, {times(worst.ratio)}." if worst.verdict == "slower" else ""
         yield f"Against the baseline: {tally(counts)}.{detail}"
     for pairing in found.pairings:
         if pairing.compiles and (total := pairing.compiles.total) and total.verdict != "same":
-            yield f"{pairing.lane}: {compile_verdict(pairing.compiles, total)}"
+            yield f"{pairing.where}: {compile_verdict(pairing.compiles, total)}"
     if found.steps:
         first = found.steps[0]
         count = plural(len(found.steps), "step change")
-        yield f"{count}. {first.label} on {first.lane}: {times(first.ratio)}, {since(first)}."
+        yield f"{count}. {first.label} on {first.where}: {times(first.ratio)}, {since(first)}."
 
 
 def compile_verdict(compiles: CompileComparison, total: Cost) -> str:
@@ -83,7 +83,7 @@ def code_verdict(compiles: CompileComparison) -> str | None:
 
 
 def pairing_name(pairing: Pairing) -> str:
-    return f"{pairing.lane} against {pairing.baseline}"
+    return f"{pairing.where} against {pairing.baseline}"
 
 
 def since(step: Step) -> str:
