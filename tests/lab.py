@@ -54,10 +54,11 @@ class Lab:
             return self.ledger.commit(lease, [(next(numbers), event) for event in batch])
 
         send(Observed(versions=versions or {}), Collected(ids=ids, max_failures=max_failures), *events)
-        while positions := next(
-            each.positions for _, each in send(Wanted(slot=0, slots=1, busy=False)) if isinstance(each, Assign)
-        ):
-            send(*(event for position in positions for event in _attempts(position, tests[ids[position]].split())))
+        while True:
+            answer = next(each for _, each in send(Wanted(slot=0, slots=1)) if isinstance(each, Assign))
+            if not (answer.positions or answer.fresh):
+                break
+            send(*(event for at in answer.positions for event in _attempts(at, tests[ids[at]].split())))
         self.ledger.end_lease(lease, lost=False)
 
     def run(self, job, tests, words=None, *, versions=None, max_failures=0, events=(), **flags):

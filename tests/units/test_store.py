@@ -16,7 +16,7 @@ from crosswarp_jobs.submission import Submission
 from harness import FIXTURES
 
 AGENT = Registration(agent="a" * 8, node="b" * 8, name="x", host="x", cores=1, cards=[], versions={})
-START = [Collected(ids=["t"]), Wanted(slot=0, slots=1, busy=False), Started(position=0, worker="w")]
+START = [Collected(ids=["t"]), Wanted(slot=0, slots=1), Started(position=0, worker="w")]
 PASSED = Finished(position=0, outcome="passed", seconds=1)
 
 
