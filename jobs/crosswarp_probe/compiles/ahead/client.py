@@ -187,7 +187,8 @@ class Delivery:
         mark = claim.read()
         if mark.state in (shelf.FAILED, shelf.DIFFERENT) and self._known.blueprint:
             _unbuildable.add(self._known.blueprint.call["kernel"])
-        claim.write(Mark(shelf.TAKEN, shelf.now()))
+        # If the builder died, the server has yet to read in which stage.
+        claim.write(Mark(shelf.TAKEN, shelf.now(), stage=mark.stage))
         return claim.take(self._known.hash)
 
     def _wait(self, terms: Terms, claim: Claim) -> bool:
