@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -77,7 +78,7 @@ def test_ui_serves_its_own_user_on_loopback_without_ray(user):
     ui = user.start("ui", "--listen", "127.0.0.1:0")
     url, port = ui.await_line(r"Listening on (http://127.0.0.1:(\d+))").groups()
     with httpx.Client(base_url=url, trust_env=False) as client:
-        assert f"crosswarp run job.yaml --home {user.home}" in client.get("/").text
+        assert f"crosswarp run job.yaml --home {user.home}" in re.sub("</?span>", "", client.get("/").text)
         assert "cpu" in client.get("/farm").text
         assert client.get("/", headers={"Host": "other.invalid"}).status_code == 403
     assert not psutil.Process(ui.process.pid).children()

@@ -219,6 +219,7 @@ def test_trends_show_a_lasting_change_and_leave_out_cache_hits(lab):
         lab.run(lab.job, {"measure": ""}, events=events)
     text = lab.get("/job/benchmarks", name="job").text
     assert "2.00x slower" in text and "run 6 and run 7" in text and "Run 10 on a770: 2 ms" in text
+    assert "/runs/10/benchmarks" in lab.get("/").links and "attn" in lab.get("/runs/10/benchmarks").text
     text = lab.get("/job/compiles", name="job").text
     assert "Run 10 on a770: 6s" in text and "+100%" in text
 

@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from crosswarp.reports import digest
+from crosswarp.reports.benchmarks.wording import headlines
 from crosswarp.store.briefs import RunBrief
+from crosswarp.store.comparisons import with_comparisons
 from crosswarp.store.outcomes import tests_of
 from crosswarp.store.sightings import Setback
+from crosswarp.store.trends import Trends
 from crosswarp.triage.faults import Faults
 from crosswarp.web import links
 from crosswarp.web.visits import Visit
@@ -58,6 +61,26 @@ def with_compiles(visit: Visit, run: RunBrief) -> RunResult:
     return result
 
 
+def has_speeds(visit: Visit, run: RunBrief) -> bool:
+    """It measures, compares, or shows a lasting change."""
+    lanes, trends = visit.records.lanes(str(run.number)), Trends(visit.db)
+    return any(spec.kind == "bench" or spec.compared or trends.steps(row["id"]) for row, spec in lanes)
+
+
+def speeds(visit: Visit, run: RunBrief) -> RunResult:
+    lanes = visit.records.lanes(str(run.number))
+    read = with_compiles if any(spec.compared for _, spec in lanes) else bare_result
+    return with_comparisons(visit.db, read(visit, run), lanes)
+
+
+def speed_headlines(visit: Visit, run: RunBrief) -> list[str]:
+    if not run.verdict or run.size > SMALL:
+        return []
+    return visit.site.findings.get(
+        run, "speed", lambda: list(headlines(speeds(visit, run))) if has_speeds(visit, run) else []
+    )
+
+
 def neighbours(visit: Visit, run: RunBrief, count: int) -> list[RunBrief]:
     """The run among its job's, the oldest first. Later ones come too where they are near, since they show a fix."""
     equal = {"job_name": run.job_name} | ({"schedule": run.schedule} if run.schedule else {"narrowed": False})
@@ -69,7 +92,7 @@ def neighbours(visit: Visit, run: RunBrief, count: int) -> list[RunBrief]:
 
 def faults_of(visit: Visit, run: RunBrief) -> list[Fault]:
     """In the order of every report."""
-    return visit.site.faults.get(run, "faults", lambda: _faults(visit, run))
+    return visit.site.findings.get(run, "faults", lambda: _faults(visit, run))
 
 
 def _faults(visit: Visit, run: RunBrief) -> list[Fault]:

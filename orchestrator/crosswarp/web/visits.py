@@ -27,7 +27,7 @@ class Site:
     flags: Sequence[str] = ()
     """What a command needs in order to find an embedded history."""
     matrices: Memo = field(default_factory=lambda: Memo(8))
-    faults: Memo = field(default_factory=lambda: Memo(32))
+    findings: Memo = field(default_factory=lambda: Memo(64))
     totals: Memo = field(default_factory=lambda: Memo(600))
 
 

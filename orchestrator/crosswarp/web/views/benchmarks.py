@@ -1,52 +1,54 @@
 """Speed: a run's measurements and comparisons, and a job's trends with their lasting changes."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from crosswarp.reports.benchmarks.html import comparison_section
-from crosswarp.store.comparisons import with_comparisons
-from crosswarp.store.trends import Trends
+from crosswarp.store.trends import Level, Trends
 from crosswarp.triage.history import changes
 from crosswarp.web import plots
-from crosswarp.web.reading import with_compiles
+from crosswarp.web.reading import speeds
 from crosswarp.web.views.jobs import Line
 from crosswarp.web.views.runs import run_page
 from crosswarp.web.visits import Page, Visit
 from crosswarp_jobs.measurements import Step, Trend
 from crosswarp_jobs.results import Change, Milestone
 
-_PER_PAGE, _MOST_STEPS = 12, 20
+_PER_PAGE = 12
 SUBJECTS = {"benchmark": "Benchmarks", "test": "Tests", "compile": "Compiles"}
 
 
 def of_run(visit: Visit) -> Page:
-    result = with_comparisons(visit.db, with_compiles(visit, visit.run), visit.records.lanes(str(visit.run.number)))
-    return run_page(visit, "run_benchmarks.html", live=False, compared=comparison_section(result))
+    return run_page(visit, "run_benchmarks.html", live=False, compared=comparison_section(speeds(visit, visit.run)))
 
 
 def trends(visit: Visit) -> Page:
-    every, page = Trends(visit.db).of_job(visit.job_name), visit.number("page", 1)
-    present = [name for name in SUBJECTS if any(trend.subject == name for trend in every)]
+    store, page = Trends(visit.db), visit.number("page", 1)
+    nights = store.latest_nights(visit.job_name)
+    levels = {key: Level(**fields) for night in nights.values() for key, (_, fields) in night.levels.items()}
+    present = [name for name in SUBJECTS if any(level.subject == name for level in levels.values())]
     subject, words = visit.choice("of", SUBJECTS, next(iter(present), "benchmark")), visit.text("q").lower().split()
-    chosen = [each for each in every if each.subject == subject and all(word in each.label.lower() for word in words)]
-    groups: dict[str, list[Trend]] = defaultdict(list)
-    for trend in chosen:
-        groups[trend.key].append(trend)
-    ordered = sorted(groups.values(), key=lambda group: -max((s.ratio for t in group for s in t.steps), default=0))
-    runs = visit.briefs.numbered({int(point.run) for trend in chosen for point in trend.points})
+    keys = [
+        key
+        for key, level in levels.items()
+        if level.subject == subject and all(word in level.label.lower() for word in words)
+    ]
+    # A suite has thousands of these, so only one page's are traced, and those that changed lately come first.
+    lately = {(step.subject, step.key): step.ratio for lane in nights for step in store.steps(lane)}
+    keys.sort(key=lambda key: -lately.get((levels[key].subject, levels[key].key), 0))
+    shown = keys[(page - 1) * _PER_PAGE :][:_PER_PAGE]
+    found = [trend for night in nights.values() for trend in store.of_night(night, keys=shown)]
+    groups = [[trend for trend in found if trend.key == levels[key].key] for key in shown]
+    runs = visit.briefs.numbered({int(point.run) for trend in found for point in trend.points})
     declared = {(lane.id, run.number) for run in runs for lane in run.lanes if lane.declared}
-    steps = sorted((step for each in chosen for step in each.steps), key=lambda s: (-s.first_after.at, -s.ratio))
+    steps = sorted((step for each in found for step in each.steps), key=lambda each: -each.first_after.at)
     return Page(
         "job_benchmarks.html",
         line=Line(visit, visit.job_name),
         subject=subject,
         subjects={name: SUBJECTS[name] for name in present},
-        plots=[(group[0], _plot(group, declared)) for group in ordered[(page - 1) * _PER_PAGE :][:_PER_PAGE]],
-        steps=[
-            (step, (step.lane, int(step.first_after.run)) in declared, _changes(step)) for step in steps[:_MOST_STEPS]
-        ],
-        steps_left_out=len(steps[_MOST_STEPS:]),
-        count=len(ordered),
+        plots=[(group[0], _plot(group, declared)) for group in groups],
+        steps=[(step, (step.lane, int(step.first_after.run)) in declared, _changes(step)) for step in steps],
+        count=len(keys),
         page=page,
         per_page=_PER_PAGE,
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from crosswarp.store.briefs import RunBrief
 from crosswarp.web import grids
-from crosswarp.web.reading import Fault, faults_of
+from crosswarp.web.reading import Fault, faults_of, speed_headlines
 from crosswarp.web.views.farm import pools
 from crosswarp.web.views.jobs import Line
 from crosswarp.web.visits import Page, Visit
@@ -18,6 +18,7 @@ class Board:
     line: Line
     run: RunBrief
     faults: list[Fault]
+    speed: list[str]
     grid: grids.Grid
 
 
@@ -28,7 +29,7 @@ def front(visit: Visit) -> Page:
             break
         if run := (line := Line(visit, name)).latest():
             grid = line.by_day(_COLUMNS) if line.schedule else line.by_run(_COLUMNS)
-            boards.append(Board(line, run, faults_of(visit, run), grid))
+            boards.append(Board(line, run, faults_of(visit, run), speed_headlines(visit, run), grid))
     going = visit.briefs.unfinished()
     return Page(
         "front.html",

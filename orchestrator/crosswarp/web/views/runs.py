@@ -8,9 +8,8 @@ from crosswarp.repro.wording import sentences
 from crosswarp.store.activity import Activity
 from crosswarp.store.briefs import LaneBrief, Side, sides_of
 from crosswarp.store.matrix import AMONG_FAILURES, FILTERS, Matrix, Query
-from crosswarp.store.trends import Trends
 from crosswarp.web import links
-from crosswarp.web.reading import SMALL, bare_result, faults_of, tests_at
+from crosswarp.web.reading import SMALL, bare_result, faults_of, has_speeds, speed_headlines, tests_at
 from crosswarp.web.visits import Page, Visit
 from crosswarp_jobs.results import TestResult, Vanished
 
@@ -37,10 +36,7 @@ def run_page(visit: Visit, template: str, *, live: bool = True, **data: object) 
     """With what every tab of a run shows at its top."""
     run, result = visit.run, bare_result(visit, visit.run)
     data["has_compiles"] = Activity(visit.db).has_compiles(run.number)
-    data["has_speeds"] = any(
-        spec.kind == "bench" or spec.compared or Trends(visit.db).steps(row["id"])
-        for row, spec in visit.records.lanes(str(run.number))
-    )
+    data["has_speeds"] = has_speeds(visit, run)
     return Page(template, live=live and not run.verdict, brief=run, run=result, **data)
 
 
@@ -52,6 +48,7 @@ def overview(visit: Visit) -> Page:
         "run.html",
         faults=[each for each in faults if not chosen or chosen.intersection(each.facts.lanes)],
         chosen=chosen,
+        speed=speed_headlines(visit, visit.run),
         repeated=sentences(result),
         caveats=triage.caveats(result, [each.told for each in faults]),
         **_matrix(visit, "all" if visit.run.size <= SMALL and not chosen else "failing"),
