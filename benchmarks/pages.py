@@ -1,6 +1,5 @@
 """How long the pages of a very large run take, beside its whole result, and whether they hold up the head."""
 
-import os
 import re
 import secrets
 import statistics
@@ -8,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import httpx
+import psutil
 from peers import CROSSWARP, ENV
 
 from crosswarp.head.ledger import Ledger
@@ -65,20 +65,24 @@ def seconds(client: httpx.Client, path: str) -> float:
     return time.monotonic() - began
 
 
-def measure(client: httpx.Client, count: int) -> None:
+def measure(client: httpx.Client, head: psutil.Process, count: int) -> None:
+    def cost(path: str) -> tuple[float, float]:
+        """The wait, and the head's CPU time, which says more on a busy machine."""
+        before = sum(head.cpu_times()[:2])
+        return seconds(client, path.format(last=-(-count // 100))), sum(head.cpu_times()[:2]) - before
+
     firsts, waits = {}, []
     with ThreadPoolExecutor(1) as pool:
         for name, path in PAGES.items():
-            drawing = pool.submit(seconds, client, path.format(last=-(-count // 100)))
-            while not drawing.done():
+            drawing = pool.submit(cost, path)
+            while not wait([drawing], timeout=0.1).done:
                 waits.append(seconds(client, "/healthz"))
-                time.sleep(0.05)
             firsts[name] = drawing.result()
-    whole = seconds(client, "/api/v1/runs/1/result")
-    print(f"{count:,} tests on {len(TYPES)} GPU types. The whole result, as the API gives it: {whole:.1f} s")
+    took, whole = cost("/api/v1/runs/1/result")
+    print(f"{count:,} tests on {len(TYPES)} GPU types. The API's whole result: {took:.1f} s, CPU {whole:.1f} s")
     for name, path in PAGES.items():
-        again = statistics.median(seconds(client, path.format(last=-(-count // 100))) for _ in range(5))
-        print(f"{name:28} first {firsts[name]:5.2f} s ({firsts[name] / whole:5.1%} of that), again {again:.2f} s")
+        (took, cpu), again = firsts[name], statistics.median(cost(path)[1] for _ in range(5))
+        print(f"{name:28} first {took:5.2f} s, CPU {cpu:.2f} s ({cpu / whole:5.1%} of that); again CPU {again:.2f} s")
     print(f"/healthz meanwhile: median {statistics.median(waits) * 1000:.0f} ms, longest {max(waits) * 1000:.0f} ms")
 
 
@@ -86,14 +90,13 @@ def main() -> None:
     count, token = int(sys.argv[1]) if sys.argv[1:] else 200_000, secrets.token_hex(16)
     with tempfile.TemporaryDirectory() as home:
         fill(Path(home), count)
-        os.sync()
         argv = [*CROSSWARP, "head", "--listen", "127.0.0.1:0", "--home", home]
         with subprocess.Popen(argv, env={**ENV, "CROSSWARP_TOKEN": token}, stdout=subprocess.PIPE, text=True) as head:
             try:
                 url = next(filter(None, (re.search(r"Listening on (\S+)", line) for line in head.stdout)))[1]
                 headers = {"Authorization": f"Bearer {token}"}
                 with httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as client:
-                    measure(client, count)
+                    measure(client, psutil.Process(head.pid), count)
             finally:
                 head.terminate()
 

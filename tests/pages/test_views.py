@@ -22,7 +22,7 @@ from harness import FIXTURES, commit
 from lab import AGENT, ATTEMPTS, Lab
 
 HOSTILE = '<evil onload="x">\'&{{7*7}}</pre></title>\x1b[2J %_#?/..'
-JOB = "name: job\ngpus: [a770, bmg]\npytest: tests\n"
+JOB = "name: job\ngpus: [a770, bmg]\npytest: tests\norder: collected\n"
 
 
 class Page(HTMLParser):
