@@ -103,12 +103,16 @@ class Host:
     def mend(self):
         for path in self.room.glob("broken-*"):
             path.unlink()
+        self.resume()
+        self.until("idle", "idle")
+
+    def resume(self):
+        """Cuts short the waits, which have been doubling from test to test."""
         for card in self.cards():
             headers = {"Authorization": f"Bearer {TOKEN}"}
             httpx.post(
                 f"{self.farm.url}/api/v1/gpus/resume", json={"card": card["id"]}, headers=headers, trust_env=False
             )
-        self.until("idle", "idle")
 
     def waits(self, run, why):
         wait_for(lambda: re.search(why, self.farm.get(f"/api/v1/runs/{run}").json()["lanes"][0]["state"]), why)
@@ -160,7 +164,9 @@ def test_a_fault_on_a_healthy_card_is_the_tests_and_a_sick_cards_is_not(host):
 
 def test_a_test_that_sickens_every_card_is_reported_after_three(host):
     host.mend()
-    (test,) = host.start("sickens").finish().expect(1).tests().values()
+    running = host.start("sickens")
+    wait_for(lambda: running.process.poll() is not None or host.resume(), "the run to end")
+    (test,) = running.finish().expect(1).tests().values()
 
     assert [each["outcome"] for each in test["attempts"]] == ["not_run", "not_run", "failed"]
     assert "it may be the cause" in test["failure"]["log"]
@@ -217,4 +223,4 @@ def test_a_card_is_out_of_service_while_an_unkillable_process_holds_it(host, fre
     assert "(sleep), which SIGKILL does not end" in reason
     (freezer / "freezer.state").write_text("THAWED")
     running.finish().expect(0)
-    host.until("idle", "idle")
+    host.mend()
