@@ -18,6 +18,7 @@ _LIKENESSES: tuple[Callable[[Compile], object], ...] = (
     lambda each: each.key,
     lambda each: [each.kernel, each.signature, each.constants],
     lambda each: [each.signature, each.constants, each.options] if each.signature else each.kernel,
+    lambda each: [each.kernel, each.signature],
     lambda each: each.kernel,
 )
 """A variant may change a kernel's options, its name or its constants. It is paired where only one other fits."""
@@ -30,6 +31,7 @@ def compare_compiles(before: Side, after: Side, threshold: float, pairings: int)
     pairs = list(_take_pairs(old, new))
     on_cpu = all(each.cpu_seconds is not None for pair in pairs if _timed(*pair) for each in pair)
     kernels = [_change(*pair, on_cpu=on_cpu) for pair in pairs]
+    _tell_apart(kernels, [new for _, new in pairs])
     timed = [each.seconds for each in kernels if each.seconds]
     names = dict.fromkeys(name for each in kernels for name in each.stages)
     stages = [*(name for name in STAGES if name in names), *(name for name in names if name not in STAGES)]
@@ -91,6 +93,20 @@ def _take_pairs(old: list[Compile], new: list[Compile]) -> Iterator[tuple[Compil
             else:
                 old += olds
                 new += news
+
+
+def _tell_apart(kernels: Sequence[KernelChange], compiles: Sequence[Compile]) -> None:
+    """Compiles that differ only in their arguments' types get those types as params."""
+    alike: dict[str, list[tuple[KernelChange, Compile]]] = defaultdict(list)
+    for kernel, compile in zip(kernels, compiles, strict=True):
+        alike[_label(compile)].append((kernel, compile))
+    for group in alike.values():
+        for kernel, compile in group:
+            kernel.params |= {
+                name: kind
+                for name, kind in compile.signature.items()
+                if any(other.signature.get(name) != kind for _, other in group)
+            }
 
 
 def _timed(old: Compile, new: Compile) -> bool:

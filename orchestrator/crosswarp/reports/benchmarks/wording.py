@@ -78,7 +78,7 @@ def code_verdict(compiles: CompileComparison) -> str | None:
     if any(known):
         return f"The generated code changed in {sum(known):,} of {plural(len(known), 'kernel')}."
     return (
-        f"The generated code is identical in {'the only kernel' if len(known) == 1 else f'all {len(known):,} kernels'}."
+        f"The generated code is identical in {'the only kernel' if len(known) == 1 else f'each of {len(known):,} kernels'}."
     )
 
 
