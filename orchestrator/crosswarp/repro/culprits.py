@@ -77,3 +77,5 @@ def lines(result: Bisected) -> Iterator[str]:
         yield f"  {label(each.name)}  {'skipped' if number else 'bad':<7}  {each.title}".rstrip()
     if len(result.suspects) > _MOST_LISTED:
         yield f"  and {len(result.suspects) - _MOST_LISTED} more"
+    if any("another fault" in step.why for step in result.steps):
+        yield "Some failed with another fault. If that is this one in other words, add --any-failure."

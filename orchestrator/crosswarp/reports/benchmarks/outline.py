@@ -29,10 +29,10 @@ def sections(found: Compared, most: int, *, everything: bool = False) -> Iterato
         yield Section("Outliers", [sentence], [_comparisons(shown, len(slower) + len(faster))])
     if absent := [each for each in compared if each.ratio is None]:
         yield Section("Not compared", tables=[_comparisons(absent[:most], len(absent))])
-    if noisy := [each for each in compared if each.ratio and each.verdict == "noisy" and each.subject == "benchmark"]:
-        yield Section("Noisy", tables=[_comparisons(noisy[:most], len(noisy))])
     if found.pairings:
         yield _overall(found)
+    if noisy := [each for each in compared if each.ratio and each.verdict == "noisy" and each.subject == "benchmark"]:
+        yield Section("Noisy", tables=[_comparisons(noisy[:most], len(noisy))])
     listed = {id(each) for each in (*slower, *faster, *absent, *noisy)}
     others = [each for each in compared if id(each) not in listed]
     if others and (everything or len(compared) <= _UNFOLDED):

@@ -13,7 +13,7 @@ LEFT, TOP, BOTTOM = 64, 12, 182
 _INSET, _MOST_MARKS, _CHARACTER = 14, 1500, 7
 _LOGARITHMIC_FROM = 30
 _RATIO_TICKS = (0.01, 0.1, 0.2, 0.5, 0.67, 0.8, 0.9, 0.95, 1.05, 1.1, 1.25, 1.5, 2, 5, 10, 100)
-_SPARE_COLOURS = 7
+_SPARE_COLOURS = (14, 9, 13, 11, 10, 12, 15)
 
 Scale = Callable[[float], float]
 
@@ -101,7 +101,7 @@ def _line_style(curve: Curve, name: str) -> str:
     """The first line has its GPU type's colour. A baseline's are dashed, in the first variant's colours."""
     dashed = name in curve.baselines
     place = [each for each in curve.lines if (each in curve.baselines) == dashed].index(name)
-    colour = f"gpu-{len(palette.COLOURS) - 1 - (place - 1) % _SPARE_COLOURS}" if place else None
+    colour = f"gpu-{_SPARE_COLOURS[(place - 1) % len(_SPARE_COLOURS)]}" if place else None
     return f"series {colour or palette.colour_class(curve.gpu_type)}" + " dashed" * dashed
 
 
