@@ -159,7 +159,7 @@ def test_nightlies_flag_steps_with_their_commits(lab, project):
         commits.append(commit(project, {"job.yaml": job, "night": str(night)}))
         for flags, value in [({"gpus": ["a770"]}, 50), ({}, level)]:
             run = lab.start(project / "job.yaml", **flags)
-            play(lab, run.lanes[0], measured({"attn": value, "flat": 1}))
+            play(lab, run.lanes[0], measured({"attn": value, "flat": 1} | ({"gone": 1} if night < 5 else {})))
             play(lab, run.lanes[1], timed({"t": value}, compiles=[Compile(kernel="k", seconds=value)]))
             result = ended(lab, run)
         results.append(result)
@@ -169,6 +169,7 @@ def test_nightlies_flag_steps_with_their_commits(lab, project):
         (*each, commits[3], commits[4]) for each in [("benchmark", "attn"), ("test", "t"), ("compile", "k")]
     }
     assert f"{commits[3][:10]}..{commits[4][:10]}" in markdown.render(result)
+    assert "Missing, and measured in the run before: 1. gone" in result.lanes[0].notes
     trends = Trends(lab.ledger.db).of_job("night", "benchmark")
     assert [(each.name, len(each.points), len(each.steps)) for each in trends] == [("attn", 6, 1), ("flat", 6, 0)]
 

@@ -55,7 +55,8 @@ def test_variants_take_turns_on_one_card(client, farm, project, tmp_path):
     attn = done.result["measurements"][0]
     assert (attn["params"], attn["lane"], attn["unit"], attn["values"]) == ({"T": 1024}, "a770/old", "ms", [1] * 6)
     for text in (done.stdout, *((done.out / name).read_text() for name in ("summary.md", "report.html"))):
-        assert text.index("Outliers") < text.rindex("baseline: NaN; variant: NaN") < text.index("geometric mean")
+        assert text.index("Outliers") < text.index("Not compared") < text.index("geometric mean")
+        assert "variant: failed (out of memory)" in text
     assert sorted(path.read_text() for path in done.out.glob("artifacts/*/cost.txt")) == ["1", "1.5"]
     run = done.result["run"]
     again = client.json("compare", run, done.out)

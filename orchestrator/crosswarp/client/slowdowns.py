@@ -136,7 +136,9 @@ class _Search:
         likely = [
             each.id for each in result.lanes if each.id not in baselines and each.gpu_type in (types or [each.gpu_type])
         ]
-        lane = self._one_lane([each.id for each in result.lanes], likely)
+        things = [(each.lane, each.label) for each in result.measurements] + [(e.lane, e.id) for e in result.tests]
+        having = {lane for lane, thing in things if name and name in thing}
+        lane = self._one_lane([each.id for each in result.lanes], [each for each in likely if each in having] or likely)
         is_pytest = any(each.id == lane and each.kind == "pytest" for each in result.lanes)
         tests = (
             [each.id for each in result.tests if each.lane == lane and name and name in each.id] if is_pytest else []

@@ -34,7 +34,12 @@ def compare_benchmarks(before: Side, after: Side, threshold: float, pairings: in
             verdict, reasons = "noisy", [disturbed, *troubles]
         elif found and verdict == "noisy":
             few = found.low is None
-            reasons.insert(0, "too few processes for an interval" if few else f"the interval is too wide after {found.processes} rounds")
+            reasons.insert(
+                0,
+                "too few processes for an interval"
+                if few
+                else f"the interval is too wide after {found.processes} rounds",
+            )
         elif troubles and verdict == "same":
             verdict = "noisy"
         comparisons.append(

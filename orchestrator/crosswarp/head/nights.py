@@ -10,10 +10,13 @@ from pydantic import TypeAdapter
 
 from crosswarp.comparison.compiles import distinct
 from crosswarp.comparison.sides import Side
+from crosswarp.head.comparing import NO_JOB_FILE
+from crosswarp.store.journal import Journal
 from crosswarp.store.records import Records
 from crosswarp.store.trends import Level, Night, Trends, keyed
 from crosswarp.triage.history import Entry, line_of
 from crosswarp_jobs.grounds import place
+from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.measurements import Point, Step
 from crosswarp_jobs.results import GOOD
 
@@ -36,7 +39,9 @@ def add_to_trends(records: Records, db: sqlite3.Connection, lane: "Lane", side: 
     entry, source = TypeAdapter(Entry).validate_json(row[0]), spec.preparation.source
     lineage = submission.grounds.lineages.get(place(source)) if source.commit else None
     others = [each for each in history.candidates(lane.run.job_name, spec.id, source.commit, lineage) if each != entry]
-    line = line_of(entry, others, lineage, any_source=False, committed_only=False)
+    # As in history, a job that is named after its file keeps to its source.
+    named = submission.job_file != NO_JOB_FILE and load(submission).job.name is not None
+    line = line_of(entry, others, lineage, any_source=named, committed_only=False)
     night = Night(
         lane=spec.id,
         gpu_type=spec.gpu_type,
@@ -49,6 +54,8 @@ def add_to_trends(records: Records, db: sqlite3.Connection, lane: "Lane", side: 
         levels=keyed(levels),
     )
     steps = [step for step in Trends(db).steps_up_to(night) if step.runs <= RUNS_FLAGGED or step.new]
+    if gone := Trends(db).no_longer_measured(night, {each.key for each in side.measurements}):
+        Journal(db).add_note(lane.id, f"Missing, and measured in the run before: {len(gone):,}. {'; '.join(gone[:10])}")
     on_branch = not source.dirty and (lineage is None or source.commit in lineage.ancestors)
     Trends(db).add(lane.id, night, steps, on_branch=on_branch)
     return steps

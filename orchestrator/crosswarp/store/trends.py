@@ -90,6 +90,12 @@ class Trends:
         changing = (key for key in night.levels if _moves(key, night, earlier))
         return [trend.steps[-1] for trend in _trends(night, earlier, changing) if trend.steps]
 
+    def no_longer_measured(self, night: Night, present: Collection[str]) -> list[str]:
+        """Some scripts leave out a shape that fails, and then only the night before knows of it."""
+        before = (fields for each in self._nights(night.earlier[:1]) for _, fields in each.levels.values())
+        levels = (Level.model_validate(fields) for fields in before if fields["subject"] == "benchmark")
+        return [each.label for each in levels if each.key not in present]
+
     def _nights(self, lanes: Sequence[int]) -> list[Night]:
         sql = "SELECT lane, data FROM levels WHERE lane IN (SELECT value FROM json_each(?))"
         found = dict(map(tuple, self._db.execute(sql, (json.dumps(list(lanes)),))))
