@@ -97,7 +97,11 @@ class InLane(BaseModel):
         return f"{self.lane} (declared)" if self.declared else self.lane
 
 
-class Measurement(InLane, Named):
+class NamedInLane(InLane, Named):
+    pass
+
+
+class Measurement(NamedInLane):
     variant: str | None = None
     values: list[float]
     """Every process's finite samples."""
@@ -117,7 +121,7 @@ class Process(Conditions):
     seconds: float
 
 
-class Comparison(InLane, Named):
+class Comparison(NamedInLane):
     subject: Subject = "benchmark"
     variant: str | None
     baseline: str
@@ -201,7 +205,7 @@ class Point(BaseModel):
     value: float
 
 
-class Step(InLane, Named):
+class Step(NamedInLane):
     """A lasting change in a job's history. It came after `last_before`, and no later than `first_after`."""
 
     subject: Subject
@@ -216,7 +220,7 @@ class Step(InLane, Named):
     """The latest run is the first in which it could be told from noise."""
 
 
-class Trend(InLane, Named):
+class Trend(NamedInLane):
     subject: Subject
     points: list[Point]
     """The oldest first."""

@@ -52,7 +52,8 @@ def _standing_in(context: Context, sites: Sequence[str]) -> Context:
     """The user's Python may import from the folder itself, and so would test today's code under an old run's name."""
     folder = Path(str(context.lane.preparation.source.path)).resolve()
     copy = context.cwd.parents[depth - 1] if (depth := len(Path(context.lane.cwd).parts)) else context.cwd
-    if not context.lane.preparation.setup and (borrowed := _borrow_ignored(context, folder, copy)):
+    own_machine = context.order.user is None
+    if own_machine and not context.lane.preparation.setup and (borrowed := _borrow_ignored(context, folder, copy)):
         names = ", ".join(borrowed[:5]) + (f" and {len(borrowed) - 5} more" if len(borrowed) > 5 else "")
         context.link.emit(Noted(message=f"Files that git ignores are in no snapshot, so today's were used: {names}."))
 

@@ -77,7 +77,8 @@ def code_verdict(compiles: CompileComparison) -> str | None:
         return None
     if any(known):
         return f"The generated code changed in {sum(known):,} of {plural(len(known), 'kernel')}."
-    return f"The generated code is identical in {'the only kernel' if len(known) == 1 else f'each of {len(known):,} kernels'}."
+    which = "the only kernel" if len(known) == 1 else f"each of {len(known):,} kernels"
+    return f"The generated code is identical in {which}."
 
 
 def pairing_name(pairing: Pairing) -> str:
