@@ -3,7 +3,7 @@
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from crosswarp.comparison.durations import LEAST_COMPILE_SECONDS, LEAST_TEST_SECONDS, ONCE
@@ -13,6 +13,9 @@ from crosswarp_jobs.ratios import ALPHA, as_ratio
 
 FEWEST_BEFORE = 3
 _LEAST_SECONDS = {"test": LEAST_TEST_SECONDS, "compile": 2 * LEAST_COMPILE_SECONDS}
+_LASTING, _LASTING_RUNS = 1.2, 3
+_MANY, _SURE_AT_ONCE = 100, 3
+"""Among this many tests or compiles some are held up every night, so less than this factor has to show twice."""
 _MOST_SPLITS = 10
 """A step is looked for among this many of the latest points."""
 
@@ -28,15 +31,20 @@ def could_step(values: Sequence[float], subject: Subject, threshold: float) -> b
     return high - low >= _LEAST_SECONDS.get(subject, 0) and high > low * _least_factor(subject, threshold)
 
 
-def _least_factor(subject: Subject, threshold: float) -> float:
-    return max(1 + threshold, 1 if subject == "benchmark" else ONCE)
+def _least_factor(subject: Subject, threshold: float, runs: int = _LASTING_RUNS) -> float:
+    """For a change that `runs` runs have shown."""
+    return max(1 + threshold, 1 if subject == "benchmark" else ONCE if runs < _LASTING_RUNS else _LASTING)
 
 
 def steps_of(trend: Trend, threshold: float, family: int) -> list[Step]:
     """`family` counts the series that are watched beside it."""
     if not could_step([point.value for point in trend.points], trend.subject, threshold):
         return []
-    least, limit = _LEAST_SECONDS.get(trend.subject, 0), math.log(_least_factor(trend.subject, threshold))
+    least = _LEAST_SECONDS.get(trend.subject, 0)
+
+    def limit(runs: int) -> float:
+        return math.log(_least_factor(trend.subject, threshold, runs))
+
     # The scatter of very short times says nothing about longer ones.
     logs = [math.log(max(point.value, least / 5)) for point in trend.points]
     splits, kept = _splits(logs, limit, ALPHA / family)
@@ -46,7 +54,8 @@ def steps_of(trend: Trend, threshold: float, family: int) -> list[Step]:
     for split, (earlier, later) in zip(splits, itertools.pairwise(levels), strict=True):
         before, after = _middle(earlier), _middle(later)
         change = math.log(after / before) * (-1 if trend.higher_is_better else 1)
-        if abs(after - before) >= least and abs(change) > limit:
+        runs_needed = 2 if least and family > _MANY and abs(change) < math.log(_SURE_AT_ONCE) else 1
+        if abs(after - before) >= least and abs(change) > limit(len(later)) and len(later) >= runs_needed:
             steps.append(
                 Step(
                     **trend.naming(),
@@ -57,7 +66,7 @@ def steps_of(trend: Trend, threshold: float, family: int) -> list[Step]:
                     last_before=earlier[-1],
                     first_after=later[0],
                     runs=len(later),
-                    new=split.found_at == len(logs) - 1,
+                    new=max(split.found_at, split.first + runs_needed - 1) == len(logs) - 1,
                 )
             )
     return steps
@@ -67,7 +76,7 @@ def _middle(points: Sequence[Point]) -> float:
     return statistics.median(point.value for point in points)
 
 
-def _splits(logs: Sequence[float], limit: float, alpha: float) -> tuple[list[_Split], list[int]]:
+def _splits(logs: Sequence[float], limit: Callable[[int], float], alpha: float) -> tuple[list[_Split], list[int]]:
     """As they would have been found night by night, and the points that were not one night's accident."""
     splits: list[_Split] = []
     kept: list[int] = []
@@ -85,7 +94,7 @@ def _splits(logs: Sequence[float], limit: float, alpha: float) -> tuple[list[_Sp
     return splits, kept
 
 
-def _best_split(values: Sequence[float], limit: float, alpha: float) -> int | None:
+def _best_split(values: Sequence[float], limit: Callable[[int], float], alpha: float) -> int | None:
     """The place that leaves the least scatter, if the two levels are further apart than that scatter explains."""
     count, sums = len(values), [0.0, *itertools.accumulate(value - values[0] for value in values)]
     if not (places := range(max(FEWEST_BEFORE, count - _MOST_SPLITS), count)):
@@ -97,7 +106,7 @@ def _best_split(values: Sequence[float], limit: float, alpha: float) -> int | No
     def explained(place: int) -> float:
         return gap(place) ** 2 * place * (count - place) / count
 
-    if abs(gap(best := max(places, key=explained))) <= limit:
+    if abs(gap(best := max(places, key=explained))) <= limit(count - best):
         return None
     total = sum((value - values[0] - sums[-1] / count) ** 2 for value in values)
     variance = max(0, total - explained(best)) / (count - 2)
