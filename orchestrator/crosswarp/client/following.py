@@ -3,7 +3,8 @@
 import contextlib
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from crosswarp.client.remote import Remote
 from crosswarp.reports.progress import Progress
@@ -11,6 +12,9 @@ from crosswarp_jobs.errors import FarmError
 from crosswarp_jobs.results import RunSummary
 
 _PATIENCE_SECONDS = 600
+_LONGEST_PAUSE = 0.5
+
+T = TypeVar("T")
 
 
 class Interrupts:
@@ -40,26 +44,38 @@ class Interrupts:
         self.received, self._at = True, time.monotonic()
 
 
-def follow(head: Remote, run: RunSummary, progress: Progress, interrupts: Interrupts, *, reconnect: bool) -> None:
-    cursor, cancelled, lost_since, began = 0, False, None, time.monotonic()
+def patiently(ask: Callable[[], T], say: Callable[[str], None], *, reconnect: bool) -> T:
+    """Ask again until a farm's head is back."""
+    lost_since = None
     while True:
         try:
-            if interrupts.received and not cancelled:
-                head.request_cancel(run.run)
-                cancelled = True
-                progress.say("Cancelling. Press Ctrl-C again to leave without the results.")
-            run = head.summary(run.run)
-            while notices := head.failures_after(run.run, cursor):
-                cursor = notices[-1].cursor
-                progress.failures(notices)
-            lost_since = None
+            return ask()
         except FarmError as error:
             if not reconnect or time.monotonic() - (lost_since or time.monotonic()) > _PATIENCE_SECONDS:
                 raise
             if lost_since is None:
                 lost_since = time.monotonic()
-                progress.say(f"{str(error).rstrip('.')}. Waiting for it to come back.")
-        progress.update(run)
-        if run.verdict and lost_since is None:
+                say(f"{str(error).rstrip('.')}. Waiting for it to come back.")
+        time.sleep(_LONGEST_PAUSE)
+
+
+def follow(head: Remote, run: RunSummary, progress: Progress, interrupts: Interrupts, *, reconnect: bool) -> None:
+    cursor, cancelled, began = 0, False, time.monotonic()
+
+    def look() -> RunSummary:
+        nonlocal cursor, cancelled
+        if interrupts.received and not cancelled:
+            head.request_cancel(run.run)
+            cancelled = True
+            progress.say("Cancelling. Press Ctrl-C again to leave without the results.")
+        summary = head.summary(run.run)
+        while notices := head.failures_after(run.run, cursor):
+            cursor = notices[-1].cursor
+            progress.failures(notices)
+        return summary
+
+    while True:
+        progress.update(summary := patiently(look, progress.say, reconnect=reconnect))
+        if summary.verdict:
             return
-        time.sleep(min(0.1 + (time.monotonic() - began) / 200, 0.5))
+        time.sleep(min(0.1 + (time.monotonic() - began) / 200, _LONGEST_PAUSE))

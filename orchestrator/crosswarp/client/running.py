@@ -1,6 +1,7 @@
 """`crosswarp run` from start to end, against a farm's head or an embedded one."""
 
 import contextlib
+import functools
 import hashlib
 import os
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from crosswarp.client import shells
 from crosswarp.client.embedded import embedded_head
-from crosswarp.client.following import Interrupts, follow
+from crosswarp.client.following import Interrupts, follow, patiently
 from crosswarp.client.remote import Remote
 from crosswarp.client.submitting import submit
 from crosswarp_agent.http import HeadApi
@@ -54,7 +55,8 @@ def run_to_the_end(
             place = f"on {api.url}" if url else "embedded"
             progress.say(f"Run {run.run} ({run.job_name}): {plural(len(run.lanes), 'lane')}, {place}")
             follow(head, run, progress, interrupts, reconnect=bool(url))
-        result = delivery.deliver(head, run.run, out := out or default_folder(home, url and api.url, run.run))
+        out = out or default_folder(home, url and api.url, run.run)
+        result = patiently(functools.partial(delivery.deliver, head, run.run, out), print, reconnect=bool(url))
         delivery.write_junitxml(result, lanes, trusted=not url)
     with contextlib.suppress(OSError):
         terminal.print_result(console, result)

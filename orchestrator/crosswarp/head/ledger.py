@@ -187,7 +187,7 @@ class Ledger:
         ):
             return
         cards = self.records.cards_of(lane.id)
-        if not (cards and lane.spec.needs_card and self.records.counts(lane.id)):
+        if not (cards and lane.spec.needs_card and lane.spec.kind != "repro" and self.records.counts(lane.id)):
             return
         why = "no Triton kernel was compiled in a process that could be observed"
         if not lane.spec.record_compiles:

@@ -89,6 +89,7 @@ def _how_to_join(ip: str, port: int, token: str, identity: tls.Identity | None) 
         yield f"  Trust it:      export {CA_VARIABLE}={identity.authority}   # on another host, a copy of that file"
     yield f"  Add an agent:  crosswarp agent --head {url} --token {token}"
     yield f"  Run a job:     crosswarp run JOB.yaml --head {url} --token {token}"
+    yield f"  See the farm:  open {url} and sign in with that token"
 
 
 def _listen(listen: str) -> socket.socket:
