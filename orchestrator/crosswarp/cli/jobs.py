@@ -41,7 +41,12 @@ def run(
     suite: SuiteOption = None,
     ref: RefOption = None,
     base: Annotated[
-        str | None, typer.Option("--base", metavar="REF", help="Give the job CROSSWARP_BASE_COMMIT.")
+        str | None,
+        typer.Option(
+            "--base",
+            metavar="REF",
+            help="Compare with this commit: benchmarks and compiles run there too. Sets CROSSWARP_BASE_COMMIT.",
+        ),
     ] = None,
     assignments: SetOption = None,
     priority: PriorityOption = None,

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Coroutine, Sequence
 
 from crosswarp.head.cluster import Cluster
@@ -90,9 +90,6 @@ class Coordinator:
             for card in held.cards:
                 holders[card].append(Holder(run=str(lane.run.id), lane=lane.spec.id, user=lane.run.user))
         return list(self.roster.statuses(dict(holders)))
-
-    def waiting(self) -> Counter[str]:
-        return Counter(lane.spec.gpu_type for lane in self.ledger.lanes() if not self.leases.of(lane))
 
     async def run(self) -> None:
         """An error in any lease's task ends the head, rather than let memory and database disagree."""
