@@ -27,7 +27,7 @@ class Streak:
     def extend(self) -> bool:
         now = monotonic()
         # In this order, since the agent halts the streak before it empties the pipe.
-        if now - self._since > _QUICK_SECONDS or self._printed() or self._progress.halted:
+        if not 0 <= now - self._since <= _QUICK_SECONDS or self._printed() or self._progress.halted:
             return False
         if self._log_size() != self._logged:
             return False

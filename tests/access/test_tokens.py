@@ -119,7 +119,8 @@ def test_ray_is_exposed_only_by_a_token_that_could_have_fetched_its_own(tmp_path
         assert tokens.revoke(name).replaces_ray_token and access.ray_is_exposed()
         access = Access(TOKEN, tokens)
         assert not access.ray_is_exposed()
-    assert (tokens.is_barred("run"), tokens.is_barred("never-had-one")) == (True, False)
+    tokens.create(TokenRequest(name="only-reads", role="read"))
+    assert [tokens.is_barred(name) for name in ("run", "never-had-one", "only-reads")] == [True, False, False]
 
 
 @pytest.mark.parametrize(

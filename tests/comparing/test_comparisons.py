@@ -10,6 +10,9 @@ from crosswarp.comparison.runs import compare_runs
 from crosswarp.head.contests import awaits_baseline
 from crosswarp.reports import html, markdown
 from crosswarp.store.trends import Trends
+from crosswarp_agent.access.masking import Mask
+from crosswarp_agent.lease.link import Link
+from crosswarp_agent.lease.relay import Relay
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.compiles import Compile
 from crosswarp_jobs.events import Collected, Compiled, Finished, Observed, Started
@@ -82,6 +85,38 @@ def test_a_disturbed_card_makes_a_result_noisy(lab, project, conditions, reason)
     (found,) = result.comparisons
     assert (found.ratio, found.reason) == (2, reason)
     assert (found.verdict, result.verdict) == (("noisy", "failed") if reason else ("slower", "passed"))
+
+
+def test_a_large_slowdown_on_a_disturbed_card_does_not_pass_the_gate(lab, project):
+    old, new = measured({"a": 1}), measured({"a": 3}, throttled=["heat"])
+
+    result = bench(lab, project, old, new, job=f"{VARIANTS}fail_on: slower")
+
+    assert result.verdict == "incomplete"
+    assert "a may be: 3.00x, but the card was throttled" in result.lanes[1].error
+
+
+def test_a_gated_lane_with_no_baseline_does_not_pass(lab, project):
+    job = "bench: b\ngpus: [a770, bmg]\nvariants: {old: {gpus: a770}, new: {}}\nbaseline: old\nfail_on: slower"
+    run = lab.start(write(project, {"job.yaml": job}) / "job.yaml")
+    lanes = {lane.spec.id: lane for lane in run.lanes}
+    play(lab, lanes["a770/old"], measured({"a": 1}), measured({"a": 1}))
+    play(lab, lanes["bmg/new"], measured({"a": 1}))
+
+    verdicts = {lane.id: lane.verdict for lane in ended(lab, run).lanes}
+
+    assert verdicts == {"a770/old": "passed", "a770/new": "passed", "bmg/new": "failed"}
+
+
+def test_a_numeric_secret_leaves_a_companions_numbers_whole():
+    link = Link()
+    link.mask = Mask(["8080"])
+
+    Relay(link, 2).emit(Finished(position=0, outcome="passed", seconds=1.238080, output="port 8080"))
+
+    ((_, text),) = link.events_after(0, 0)
+    finished = Finished.model_validate_json(Relayed.model_validate_json(text).text)
+    assert (finished.seconds, finished.output) == (1.238080, "port ***")
 
 
 def test_rounds_of_a_lost_lease_are_not_mixed_with_the_next_cards(lab, project):
@@ -180,6 +215,7 @@ def test_nightlies_flag_steps_with_their_commits(lab, project):
         ("bench: b", {"cpu/base": None, "cpu": "cpu/base"}),
         ("pytest: t", {"cpu": None}),
         ("pytest: t\ncompare: {run_base: true}", {"cpu/base": None, "cpu": "cpu/base"}),
+        ("pytest: t\nfail_on: slower", {"cpu/base": None, "cpu": "cpu/base"}),
         ("bench: b\nvariants: {a: {}}", {"cpu/a@base": None, "cpu/a": "cpu/a@base"}),
         ("bench: b\nvariants: {a: {}, b: {}}\nbaseline: b", {"cpu/a": "cpu/b", "cpu/b": None}),
     ],

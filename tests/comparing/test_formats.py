@@ -60,6 +60,7 @@ def test_the_native_form_keeps_what_is_wrong_with_a_shape(tmp_path):
         ("mm", "size,Triton (Time (ms))\n8,2.5", {}, "size=8", "ms", False),
         ("mm", "x,tokens,Triton (),Torch ()\n8,9,2.5,1", {}, "x=8 tokens=9", "", False),
         ("mm", "B,N_CTX,causal,Triton,Torch\n1,2,True,2.5,1", {}, "B=1 N_CTX=2 causal=True", "", False),
+        ("mm", "N,v1,Triton\n8,1,2.5", {}, "N=8", "", False),
         ("mm-tflops", "M,Triton,Torch (naive)\n8,2.5,1", {}, "M=8", "", True),
         ("mm", "x,tokens,Triton\n8,9,2.5", {"params": ["x", "tokens"], "unit": "GB/s"}, "x=8 tokens=9", "GB/s", True),
     ],
@@ -69,6 +70,10 @@ def test_perf_report(tmp_path, name, text, csv, label, unit, higher):
 
     own = found[f"{name} {label} provider=Triton"]
     assert (own.level, own.unit, own.higher_is_better, problems) == (2.5, unit, higher, [])
+
+
+def test_a_jobs_own_json_is_left_alone(tmp_path):
+    assert read(tmp_path, {"meta.json": '{"results": [{"name": "a", "ok": true}], "benchmarks": ["x"]}'}) == ({}, [])
 
 
 def test_an_empty_cell_is_nan(tmp_path):

@@ -110,7 +110,8 @@ def test_a_spare_that_has_imported_takes_over_and_a_retry_gets_a_fresh_worker(cl
                 ctypes.string_at(0)
 
         def test_follows():
-            pass
+            helpers.trace("followed")
+            assert helpers.traces().count("followed") == 2
     """
 
     done, traces = run(client, project, {"test_a.py": suite}, 0, "gpus=rtx4090", "spares=1", "retries=1")
@@ -119,7 +120,7 @@ def test_a_spare_that_has_imported_takes_over_and_a_retry_gets_a_fresh_worker(cl
     assert first != second
     assert traces.index(f"imported {second}") < traces.index("crash")
     assert [each["outcome"] for each in done.tests()["test_crashes_once"]["attempts"]] == ["crashed", "passed"]
-    assert done.outcomes()["test_follows"] == "passed"
+    assert [each["outcome"] for each in done.tests()["test_follows"]["attempts"]] == ["failed", "passed"]
 
 
 def test_a_spare_that_cannot_start_beside_the_worker_harms_nothing(client, project):
@@ -166,3 +167,26 @@ def test_among_quick_tests_each_event_lands_on_its_own_test(client, project):
     assert unusual == {"test_case[450]": "crashed", **{f"test_case[{case}]": "failed" for case in range(99, 900, 100)}}
     assert not any("98;" in test["failure"]["log"] for test in done.result["tests"] if test["failure"])
     assert "said by 798;" in client.call("logs", done.result["run"], "test_case[798]").stdout
+
+
+def test_a_lane_ends_though_the_worker_for_a_retry_cannot_start(client, project):
+    conftest = """
+        import helpers
+        assert "failed" not in helpers.traces()
+    """
+    suite = """
+        import helpers
+        def test_fails():
+            helpers.wait_for(lambda: "other" in helpers.traces())
+            helpers.trace("failed")
+            assert False
+
+        def test_other():
+            helpers.trace("other")
+            helpers.wait_for(lambda: "failed" in helpers.traces())
+    """
+    files = {"test_a.py": suite, "conftest.py": conftest}
+
+    done, _ = run(client, project, files, 1, "gpus=rtx4090", "workers=2", "retries=1", "spares=0")
+
+    assert "before any test ran" in done.lanes["rtx4090"]["error"]

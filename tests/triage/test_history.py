@@ -190,3 +190,12 @@ def test_runs_from_a_version_1_database_are_history(tmp_path):
         old.narrowed,
         old.lanes[0].cards[0].versions,
     )
+
+
+def test_a_failure_among_other_tests_is_not_moved_first(lab, job):
+    """It may have failed only for want of the tests that were left out."""
+    lab.run(job, {"b": "wrong"}, ["-k", "b"])
+
+    ran = lab.run(job, {"a": "pass", "b": "pass"})
+
+    assert len(ran.tests["b"].attempts) == 1

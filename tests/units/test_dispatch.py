@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -78,6 +79,20 @@ def test_a_test_that_kills_its_host_does_not_take_its_neighbour_with_it():
             dispatch.close(lease)
 
     assert dispatch.exhausted(2) == [0]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "signature", "stands"),
+    [("failed", "as before", True), ("failed", "another", False), ("passed", None, False), ("skipped", None, False)],
+)
+def test_a_moved_failure_stands_only_if_it_fails_as_before(outcome, signature, stands):
+    dispatch = Dispatch(divisible=True, recall=lambda _: Past(failed={1: "as before"}))
+    dispatch.open(0)
+    dispatch.apply(0, Collected(ids=["first", "moved"]))
+
+    void = dispatch.void(Finished(position=1, outcome=outcome, seconds=0), signature)
+
+    assert (void is None) == stands
 
 
 IDS = st.lists(st.tuples(st.sampled_from("fg"), st.sampled_from("abc[:")).map("t[1].py::{0[0]}[{0[1]}]".format))

@@ -15,7 +15,7 @@ from crosswarp_agent.processes import postmortem
 from crosswarp_agent.processes.commands import Exit, bash, run_command
 from crosswarp_agent.processes.tree import signal_name
 from crosswarp_jobs import ratios
-from crosswarp_jobs.events import Collected, Finished, Logged, Problem, Started
+from crosswarp_jobs.events import Collected, Finished, Logged, Noted, Problem, Started
 from crosswarp_jobs.measurements import Measured
 from crosswarp_jobs.repeats import hash_seed
 
@@ -66,6 +66,10 @@ class Contestant:
                 rounds[number] = ratios.cost(each, each.level)
         if number == 1:
             report_compiles(results, self.link)
+            guessed = [each for each in series if "provider" in each.params and not (each.unit or each.higher_is_better)]
+            if guessed and self.lane.compare.csv.higher_is_better is None:
+                text = f"{guessed[0].name} has no unit, so lower counts as better. If it is a rate, set compare.csv."
+                self.link.emit(Noted(message=text))
         shutil.rmtree(results, ignore_errors=True)
         # A process that died may have left half a line, which is no further fault.
         for problem in [each for each in problems if each not in self._told] if ended.ok else ():

@@ -17,7 +17,8 @@ _EXAMPLE = '{"name": "attn", "params": {"T": 1024}, "value": 1.31, "unit": "ms"}
 _RATE = re.compile(r"flop|[kmgt]ops|/ ?s(ec(ond)?)?\b|[kmgt]i?bps|per sec|throughput|bandwidth|speed-?up", re.I)
 _UNIT_IN_LABEL = re.compile(r"[(\[]\s*([^()\[\]]+?)\s*[)\]]$")
 _SHAPE_NAME = re.compile(
-    r"[A-Za-z]\d?|[A-Z]{1,2}(_[A-Z]+)+|(?i:(n|num|d)_\w+|(\w+_)?(size|len|length|dim|heads?|batch|seqlen|causal|dtype))"
+    r"(?![vV]\d)[A-Za-z]\d?|[A-Z]{1,2}(_[A-Z]+)+"
+    r"|(?i:(n|num|d)_\w+|(\w+_)?(size|len|length|dim|heads?|batch|seqlen|causal|dtype))"
 )
 
 
@@ -140,9 +141,11 @@ def document(text: str) -> Found:
     except (ValueError, RecursionError) as error:
         yield f": not JSON: {error}."
         return
-    for key, read in (("benchmarks", _pytest_benchmark), ("results", _flash_linear_attention)):
+    for key, mark, read in (("benchmarks", "stats", _pytest_benchmark), ("results", "op", _flash_linear_attention)):
         entries = data.get(key) if isinstance(data, dict) else None
-        for number, entry in enumerate(entries if isinstance(entries, list) else (), 1):
+        if not (isinstance(entries, list) and any(isinstance(each, dict) and mark in each for each in entries)):
+            continue
+        for number, entry in enumerate(entries, 1):
             try:
                 yield from list(read(entry))
             except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -15,7 +15,7 @@ from crosswarp_agent.processes.tree import signal_name
 from crosswarp_agent.processes.worker import Death, Message, Worker
 from crosswarp_jobs.cards import SeenDevice
 from crosswarp_jobs.events import Finished, Logged, Observed, Problem, Started, Stop
-from crosswarp_jobs.results import with_output
+from crosswarp_jobs.results import BAD, with_output
 from crosswarp_probe.progress import Progress
 
 _STREAK_SECONDS = 0.2
@@ -83,7 +83,7 @@ class Runner:
         self.dead = False
         self._context, self._link = context, context.link
         self._meter = Meter(context)
-        self._has_tests = False
+        self._has_tests = self._saw_failure = False
         self._progress = Progress(shared := str(context.scratch / f"{self.name}.progress"))
         settings = {"fatal_files": [], **settings, "worker": self.name, "progress_file": shared}
         self.worker = Worker(context.python, module, settings, self._meter.env, context.cwd)
@@ -158,6 +158,7 @@ class Runner:
                     self._check_device(message)
                 case "finished":
                     self.spent = message["spent"]
+                    self._saw_failure |= message["outcome"] in BAD
                     facts = {name: message[name] for name in ("outcome", "report", "ends_lane")}
                     facts |= meter.read(current.position if announce else None).times
                     return Finished(position=current.position, output=self.worker.output.take(), **facts)
@@ -207,7 +208,7 @@ class Runner:
         usual = (0, _TESTS_FAILED, *([] if self._has_tests else [_NO_TESTS]))
         if death.overran or death.status not in usual or (death.status and death.stack):
             self._link.emit(death_outside_tests(death, "at exit, after its last test", fatal=False))
-        elif death.status == _TESTS_FAILED:
+        elif death.status == _TESTS_FAILED and not self._saw_failure:
             message = f"pytest exited with status 1 though no test failed: {last_words(text)}"
             self._link.emit(Problem(message=message, log=text, unless_failed=True))
 

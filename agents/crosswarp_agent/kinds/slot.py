@@ -25,12 +25,13 @@ def serve(pool: Pool, number: int) -> None:
     with contextlib.suppress(_SurplusError):
         while slot.run_a_worker():
             pass
+    slot.hand.give_back()
 
 
 class _Slot:
     def __init__(self, pool: Pool, number: int) -> None:
         self._pool, self._lane, self._link = pool, pool.context.lane, pool.context.link
-        self._hand = Hand(pool, number, pool.spares.top_up)
+        self.hand = Hand(pool, number, pool.spares.top_up)
         self._false_starts = 0
         self._retried: Counter[int] = Counter()
 
@@ -43,14 +44,14 @@ class _Slot:
             collection = report_start(self._pool, runner.name, start)
             if isinstance(collection, bool):
                 return collection
-            self._hand.use(collection, runner.name)
+            self.hand.use(collection, runner.name)
             again = self._use(runner, collection)
             self._pool.spares.losses += again
             runner.retire()
         return again
 
     def _check_needed(self) -> None:
-        if self._link.stopping.is_set() or (self._link.surplus.is_set() and not self._hand.positions):
+        if self._link.stopping.is_set() or (self._link.surplus.is_set() and not self.hand.positions):
             raise _SurplusError
 
     def _grow(self, workers: int | str) -> None:
@@ -60,12 +61,12 @@ class _Slot:
     def _use(self, runner: Runner, collection: Collection) -> bool:
         """Run tests until there are no more, or until the worker should be replaced, and say whether it should."""
         baseline, weighed_at = 0, 0.0
-        while test := self._hand.play():
+        while test := self.hand.play():
             position, index = test
-            finished = runner.run(index, self._hand, position)
+            finished = runner.run(index, self.hand, position)
             if isinstance(finished, Death):
-                self._hand.positions.appendleft(position)
-                self._hand.give_back()
+                self.hand.positions.appendleft(position)
+                self.hand.give_back()
                 self._false_starts += 1
                 fatal = self._false_starts >= _MOST_FALSE_STARTS
                 self._link.emit(death_outside_tests(finished, "between tests", fatal=fatal))
@@ -79,19 +80,19 @@ class _Slot:
                 held, weighed_at = runner.worker.between_tests(), time.monotonic()
                 baseline = baseline or held
             if runner.spent or held - baseline > self._lane.recycle_after:
-                self._hand.give_back()
+                self.hand.give_back()
                 return True
-        return self._hand.wants_a_fresh_worker
+        return self.hand.wants_a_fresh_worker
 
     def _retry(self, finished: Finished) -> bool:
         if finished.outcome not in BAD or finished.ends_lane or self._lane.kind != "pytest":
             return False
-        if self._retried[finished.position] >= self._lane.retries or self._link.stopping.is_set():
+        if self._retried[finished.position] >= self._lane.retries:
             return False
         self._retried[finished.position] += 1
         self._link.emit(finished.model_copy(update={"final": False}))
-        self._hand.give_back()
-        self._hand.positions.append(finished.position)
+        self.hand.give_back()
+        self.hand.positions.append(finished.position)
         return True
 
     def _finish(self, finished: Finished, collection: Collection) -> None:

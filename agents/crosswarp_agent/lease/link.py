@@ -8,6 +8,7 @@ from itertools import islice
 from crosswarp_agent.access.masking import Mask
 from crosswarp_agent.processes.commands import AbortedError
 from crosswarp_jobs.events import Assign, Collected, Ended, Event, Instruction, Plan, Returned, Wanted
+from crosswarp_jobs.measurements import Relayed
 
 _BATCH = 500
 _LINGER_SECONDS = 0.05
@@ -37,7 +38,8 @@ class Link:
             self._send(each)
 
     def _send(self, event: Event) -> None:
-        text = self.mask.json(event)
+        # A relayed event is masked already. Masking its JSON as text would break its numbers.
+        text = event.model_dump_json() if isinstance(event, Relayed) else self.mask.json(event)
         with self._changed:
             self._last += 1
             self._unacknowledged.append((self._last, text))

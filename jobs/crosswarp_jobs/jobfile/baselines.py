@@ -14,7 +14,8 @@ def paired(lanes: Sequence[LaneSpec], baseline: str | None, base: str | None, do
     planned = []
     for lane in lanes:
         wanted = lane.compare.run_base
-        if base and (lane.kind in ("bench", "compile") and not baseline if wanted is None else wanted):
+        usually = (lane.kind in ("bench", "compile") or bool(lane.gates)) and not baseline
+        if base and (usually if wanted is None else wanted):
             planned.append(twin := _at_base(lane, base))
             if any(other.id == twin.id for other in lanes):
                 document.fail(("variants", str(twin.variant)), f'--base needs the name "{twin.variant}". Rename it.')

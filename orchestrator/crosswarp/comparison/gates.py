@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from crosswarp.comparison.pairing import worst_first
 from crosswarp_jobs.measurements import Compared, Comparison, Pairing, Step
 
+_SUSPECT_RATIO = 1.25
+
 
 def breaches(gates: Sequence[str], pairing: Pairing, comparisons: Sequence[Comparison]) -> Iterator[str]:
     def told(gate: str, found: Sequence[Comparison], what: str) -> Iterator[str]:
@@ -22,6 +24,14 @@ def breaches(gates: Sequence[str], pairing: Pairing, comparisons: Sequence[Compa
     total = pairing.compiles.total if pairing.compiles else None
     if "slower" in gates and total and total.verdict == "slower" and any(c.subject == "compile" for c in comparisons):
         yield f"fail_on has slower. Compiling took {total.ratio:.2f}x as long as in {pairing.baseline}."
+
+
+def doubts(comparisons: Sequence[Comparison], threshold: float) -> Iterator[str]:
+    """Too few rounds or a disturbed card must not carry a large slowdown through the gate."""
+    far = max(_SUSPECT_RATIO, 1 + threshold)
+    noisy = (each for each in comparisons if each.subject == "benchmark" and each.verdict == "noisy")
+    if (worst := max(noisy, key=lambda each: each.ratio or 0, default=None)) and (worst.ratio or 0) > far:
+        yield f"fail_on has slower, and {worst.label} may be: {worst.ratio:.2f}x, but {worst.reason}."
 
 
 def breaches_of(gates: Sequence[str], found: Compared) -> Iterator[str]:

@@ -20,6 +20,7 @@ from crosswarp_jobs.events import (
     Wanted,
 )
 from crosswarp_jobs.results import BAD
+from crosswarp_jobs.skip_lists import SKIP_LISTED
 
 MOST_INTERRUPTIONS = 3
 MOST_BARREN_LEASES = 5
@@ -114,10 +115,11 @@ class Dispatch:
     def void(self, event: Finished, signature: str | None) -> Finished | None:
         """A moved test counts only if it fails as it did in its place, since it may depend on the tests before it.
         Otherwise this gives the attempt as it is to be recorded."""
-        if not event.final or event.outcome == "skipped" or event.position not in self._pending.moved:
+        listed = event.outcome == "skipped" and event.report.startswith(SKIP_LISTED)
+        if listed or self._pending.moved.get(event.position, signature) == signature:
             return None
-        if self._pending.moved[event.position] == signature:
-            return None
+        if not event.final:
+            return event.model_copy(update={"outcome": "not_run"}) if event.outcome in BAD else None
         self._voided.add(event.position)
         report = "Run first, since it failed last time. It failed in another way, so it runs again in its place."
         if event.outcome not in BAD:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from crosswarp.comparison.gates import breaches, stepped_up
+from crosswarp.comparison.gates import breaches, doubts, stepped_up
 from crosswarp.comparison.pairing import pair
 from crosswarp.comparison.sides import Side
 from crosswarp.head.nights import add_to_trends
@@ -41,10 +41,21 @@ def judge_speed(ledger: "Ledger", lane: "Lane") -> None:
             message = f"fail_on has {spec.gates[0]}, and nothing could be compared with {spec.baseline}."
             problems.append(Problem(message=message, farm=baseline.verdict == "incomplete"))
         problems += [Problem(message=text) for text in breaches(spec.gates, *found)]
-    elif "slower" in spec.gates and not spec.compared:
-        problems += [Problem(message=text) for text in stepped_up(steps)]
+        if "slower" in spec.gates:
+            problems += [Problem(message=text, farm=True) for text in doubts(found[1], spec.compare.threshold)]
+    elif spec.gates and not spec.compared:
+        problems += _without_a_baseline(ledger, lane)
+        problems += [Problem(message=text) for text in stepped_up(steps) if "slower" in spec.gates]
     for problem in problems:
         ledger.journal.add_problem(lane.id, problem)
+
+
+def _without_a_baseline(ledger: "Ledger", lane: "Lane") -> Iterator[Problem]:
+    gates = lane.spec.gates
+    if lane.spec.kind in ("bench", "compile") and any(each.spec.compared for each in lane.run.lanes):
+        yield Problem(message=f"fail_on has {gates[0]}, and this lane has no baseline.")
+    elif "slower" not in gates or ledger.records.history.submission(lane.run.id)[1]:
+        ledger.journal.add_note(lane.id, f"fail_on: {gates[0]} was not applied, since there is no baseline.")
 
 
 def _side(ledger: "Ledger", lane: "Lane") -> Side:

@@ -17,7 +17,10 @@ from crosswarp_jobs.jobfile.planning import FarmTypes, plan
 from crosswarp_jobs.lanes import LaneSpec, Source
 from crosswarp_jobs.submission import Submission
 
-_NETWORK = re.compile(r"resolve host|timed out|ran past|Failed to connect|Connection (refused|reset)|error: 5\d\d")
+_NETWORK = re.compile(
+    r"resolve host|timed out|ran past|Failed to connect|Connection (refused|reset)|error: (5\d\d|429)"
+    r"|No route to host|Network is unreachable|early EOF"
+)
 
 
 @dataclass(frozen=True)

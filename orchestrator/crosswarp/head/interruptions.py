@@ -9,6 +9,7 @@ from crosswarp.store.journal import Journal
 from crosswarp_jobs.events import Finished
 
 _HEAD_STOPPED = "The head stopped while the test ran."
+_EXCUSED = "This attempt is not held against the test."
 _HOST_WENT_DOWN = "The head's host went down while the test ran on it"
 
 
@@ -18,14 +19,17 @@ def settle(event: Finished, dispatch: Dispatch) -> Finished:
         note = f"{event.excused}\nThe test's earlier attempts were cut short too, so it may be the cause."
         return event.model_copy(update={"final": True, "report": f"{event.report}\n\n{note}"})
     dispatch.interruptions[event.position] += 1
-    report = f"{event.excused}\nThis attempt is not held against the test.\n\n{event.report}"
+    report = f"{event.excused}\n{_EXCUSED}\n\n{event.report}"
     return event.model_copy(update={"outcome": "not_run", "final": False, "report": report, "ends_lane": ""})
 
 
 def counted(db: sqlite3.Connection, lane: int) -> dict[int, int]:
     """How often each test was cut short in a way that it could have caused."""
-    sql = "SELECT position, count(*) FROM attempts WHERE lane = ? AND outcome = 'not_run' AND report != ? GROUP BY 1"
-    return dict(map(tuple, db.execute(sql, (lane, _HEAD_STOPPED))))
+    sql = (
+        "SELECT position, count(*) FROM attempts WHERE lane = ? AND outcome = 'not_run' AND"
+        " (report LIKE 'Agent % was lost while the test ran.' OR instr(report, ?) = 1 OR instr(report, ?)) GROUP BY 1"
+    )
+    return dict(map(tuple, db.execute(sql, (lane, _HOST_WENT_DOWN, _EXCUSED))))
 
 
 def close_after_restart(db: sqlite3.Connection, lane: int, lease: int) -> None:

@@ -1,9 +1,11 @@
 """A run's summary as a message for Slack, or for any service that takes Slack's form."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
 from crosswarp.reports import digest, triage
+from crosswarp.reports.benchmarks.wording import headlines
 from crosswarp.reports.digest import one_line, plural
 from crosswarp_jobs.results import LaneResult, RunResult, format_counts
 
@@ -33,6 +35,7 @@ def _lines(result: RunResult) -> Iterator[str]:
     yield f"{str(result.verdict).upper()}: {result.job_name}, run {result.run}: {digest.headline(result)}"
     if missing := [lane.id for lane in result.lanes if lane.verdict == "incomplete" and not lane.cards]:
         yield f"Missing: {', '.join(missing)}"
+    yield from itertools.islice(headlines(result), _FAULTS)
     if faults := digest.faults(result):
         yield triage.headline(faults)
     if fixed := sum(test.status == "fixed" for test in result.tests):

@@ -14,9 +14,10 @@ class Last(NamedTuple):
 
 
 def last_attempts(db: sqlite3.Connection, lane: int, names: Collection[str]) -> dict[str, Last]:
-    """By test id. Narrowed runs count: this orders tests and judges nothing."""
+    """By test id. A run of other tests gives no signatures: its failures may come from what it left out."""
     earlier = db.execute(
-        "SELECT other.id FROM lanes this JOIN runs ours ON ours.id = this.run"
+        "SELECT other.id, json_extract(other.spec, '$.args', '$.repeat') = json_extract(this.spec, '$.args', '$.repeat')"
+        " FROM lanes this JOIN runs ours ON ours.id = this.run"
         " JOIN runs theirs ON theirs.job_name = ours.job_name AND theirs.id < ours.id"
         " JOIN lanes other ON other.run = theirs.id AND other.total > 0"
         " WHERE this.id = :lane AND"
@@ -30,10 +31,10 @@ def last_attempts(db: sqlite3.Connection, lane: int, names: Collection[str]) -> 
         "SELECT name, outcome, seconds, signature FROM tests JOIN attempts ON attempts.id = decided_by"
         " LEFT JOIN failures ON failures.attempt = decided_by WHERE tests.lane = ?"
     )
-    for (other,) in earlier:
-        for name, *facts in db.execute(sql, (other,)):
+    for other, same_tests in earlier:
+        for name, outcome, seconds, signature in db.execute(sql, (other,)):
             if name in names:
-                found.setdefault(name, Last(*facts))
+                found.setdefault(name, Last(outcome, seconds, signature if same_tests else None))
         if len(found) == len(names):
             break
     return found

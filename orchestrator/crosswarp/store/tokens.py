@@ -58,8 +58,8 @@ class Tokens:
         return int(self._db.execute(sql).fetchone()[0])
 
     def is_barred(self, name: str) -> bool:
-        """The name had a token, and has none now with which to start runs."""
-        sql = "SELECT max(revoked_at IS NULL AND role IN ('run', 'admin')) FROM tokens WHERE name = ?"
+        """The name had a token with which to start runs, and has none now."""
+        sql = "SELECT max(revoked_at IS NULL) FROM tokens WHERE name = ? AND role IN ('run', 'admin')"
         return bool(self._db.execute(sql, (name,)).fetchone()[0] == 0)
 
     def _valid(self, clause: str, *values: str) -> list[sqlite3.Row]:

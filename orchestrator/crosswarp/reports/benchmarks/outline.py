@@ -5,6 +5,7 @@ import shlex
 import statistics
 from collections.abc import Iterator, Sequence
 
+from crosswarp.comparison.durations import ONCE
 from crosswarp.reports.benchmarks import wording
 from crosswarp.reports.benchmarks.blocks import Cell, Section, Table, table
 from crosswarp.reports.benchmarks.compile_cost import compile_sections
@@ -136,7 +137,7 @@ def steps(found: Sequence[Step], most: int) -> Section:
 
 def _bisect(step: Step) -> str | None:
     good, bad = step.last_before.commit, step.first_after.commit
-    if not (good and bad) or good == bad or step.ratio <= 1:
+    if not (good and bad) or good == bad or step.ratio <= (1 if step.subject == "benchmark" else ONCE):
         return None
     limit = f"{max(1, round((math.sqrt(step.ratio) - 1) * 100))}%"
     words = [step.first_after.run, step.label, "--lane", step.lane, "--good", good[:10], "--slower-than", limit]
