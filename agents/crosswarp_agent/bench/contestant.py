@@ -66,7 +66,9 @@ class Contestant:
                 rounds[number] = ratios.cost(each, each.level)
         if number == 1:
             report_compiles(results, self.link)
-            guessed = [each for each in series if "provider" in each.params and not (each.unit or each.higher_is_better)]
+            guessed = [
+                each for each in series if "provider" in each.params and not (each.unit or each.higher_is_better)
+            ]
             if guessed and self.lane.compare.csv.higher_is_better is None:
                 text = f"{guessed[0].name} has no unit, so lower counts as better. If it is a rate, set compare.csv."
                 self.link.emit(Noted(message=text))

@@ -39,7 +39,8 @@ def host_environment() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         # A token is copied into other variables too, as by sudo into SUDO_COMMAND.
-        if name not in (*FARM_VARIABLES, "CROSSWARP_HEAD", "CROSSWARP_WEBHOOK") and not (len(token) >= _UNMISTAKABLE and token in value)
+        if name not in (*FARM_VARIABLES, "CROSSWARP_HEAD", "CROSSWARP_WEBHOOK")
+        and not (len(token) >= _UNMISTAKABLE and token in value)
     }
 
 

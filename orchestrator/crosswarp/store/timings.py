@@ -16,7 +16,8 @@ class Last(NamedTuple):
 def last_attempts(db: sqlite3.Connection, lane: int, names: Collection[str]) -> dict[str, Last]:
     """By test id. A run of other tests gives no signatures: its failures may come from what it left out."""
     earlier = db.execute(
-        "SELECT other.id, json_extract(other.spec, '$.args', '$.repeat') = json_extract(this.spec, '$.args', '$.repeat')"
+        "SELECT other.id,"
+        " json_extract(other.spec, '$.args', '$.repeat') = json_extract(this.spec, '$.args', '$.repeat')"
         " FROM lanes this JOIN runs ours ON ours.id = this.run"
         " JOIN runs theirs ON theirs.job_name = ours.job_name AND theirs.id < ours.id"
         " JOIN lanes other ON other.run = theirs.id AND other.total > 0"
