@@ -16,6 +16,7 @@ def run(args: list[str], *, record: bool) -> tuple[float, int, list[str]]:
     """The tests' seconds, the number of compiles, and the outcomes."""
     with tempfile.TemporaryDirectory() as folder:
         settings = ["--set", "cache=cold", "--set", f"record_compiles={record}", "--home", folder, "--out", folder]
+        settings += ["--set", "compile_ahead=false"]
         argv = [sys.executable, "-m", "crosswarp", "run", *settings, "--", "pytest", *args]
         subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
         result = json.loads(Path(folder, "result.json").read_text())

@@ -56,8 +56,6 @@ def _case(suite: Element, test: TestResult) -> None:
     case = _add(
         suite, "testcase", classname=classname, name=function + bracket + parameters, time=f"{test.seconds:.3f}"
     )
-    if test.status:
-        _add(_add(case, "properties"), "property", name="status", value=test.status)
     if (failure := test.failure) and test.expected and is_expected(test):
         message = f"Expected to fail as {failure.kind}. {test.expected.link or ''}".strip()
         _add(case, "skipped", failure.log, message=message, type=_SKIPS["xfailed"])
@@ -71,6 +69,9 @@ def _case(suite: Element, test: TestResult) -> None:
             tag = ("flaky" if test.outcome in GOOD else "rerun") + _TAGS[attempt.outcome].capitalize()
             element = _add(case, tag, message=_message(attempt.outcome, earlier), type=earlier.kind)
             _add(element, "stackTrace", earlier.log)
+    # Last, and only where it changes how the outcome reads: many scripts look at a case's first element alone.
+    if test.status in ("known", "flaky"):
+        _add(_add(case, "properties"), "property", name="status", value=test.status)
 
 
 def _message(outcome: str, failure: Failure) -> str:
