@@ -16,7 +16,7 @@ demo: .venv/installed
 
 test: .venv/installed
 	scripts/toolchains
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

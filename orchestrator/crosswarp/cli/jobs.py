@@ -25,6 +25,14 @@ GpuOption = Annotated[
 ]
 SuiteOption = Annotated[list[str] | None, typer.Option("--suite", metavar="NAME", help="Run only these suites.")]
 RefOption = Annotated[str | None, typer.Option("--ref", metavar="REF", help="The source's branch, tag or commit.")]
+BaseOption = Annotated[
+    str | None,
+    typer.Option(
+        "--base",
+        metavar="REF",
+        help="Compare with this commit: benchmarks and compiles run there too. Sets CROSSWARP_BASE_COMMIT.",
+    ),
+]
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a job key, such as timeout.test=5m.")
 ]
@@ -40,14 +48,7 @@ def run(
     gpu: GpuOption = None,
     suite: SuiteOption = None,
     ref: RefOption = None,
-    base: Annotated[
-        str | None,
-        typer.Option(
-            "--base",
-            metavar="REF",
-            help="Compare with this commit: benchmarks and compiles run there too. Sets CROSSWARP_BASE_COMMIT.",
-        ),
-    ] = None,
+    base: BaseOption = None,
     assignments: SetOption = None,
     priority: PriorityOption = None,
     concurrency: Annotated[
@@ -88,6 +89,7 @@ def check(
     gpu: GpuOption = None,
     suite: SuiteOption = None,
     ref: RefOption = None,
+    base: BaseOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
     head: HeadOption = None,
@@ -103,7 +105,7 @@ def check(
 
     place = Place(context, head, token, home)
     submission = compose(
-        job, context.obj.after_dashes, gpus=gpu or [], suites=suite or [], set=assignments or [], ref=ref
+        job, context.obj.after_dashes, gpus=gpu or [], suites=suite or [], set=assignments or [], ref=ref, base=base
     )
     with contextlib.ExitStack() as stack:
         farm = Remote(stack.enter_context(HeadApi(place.head, place.token))).gpu_types() if place.head else None

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +20,7 @@ from crosswarp_jobs.errors import CrosswarpError, FarmError, InputError
 from crosswarp_jobs.gpu_types import VENDORS, canonical
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.jobfile.planning import plan
-from crosswarp_jobs.lanes import LaneSpec, Source
+from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.repeat_requests import Candidates, Change, Choice, Repro, Span
 from crosswarp_jobs.repeats import Effort, Finding
 from crosswarp_jobs.results import RunSummary
@@ -178,15 +177,7 @@ class _Bisector:
         return self._started(self._session.repro(run, asked))
 
     def _change(self, name: str) -> Change:
-        if self._question.versions:
-            return Change(requirement=name)
-        if self._source.git:
-            return Change(commit=name)
-        found = snapshot.describe(Source(path=self._source.path, ref=name), None)
-        with tempfile.NamedTemporaryFile() as archive:
-            found.digest = snapshot.pack(found, Path(archive.name), [])
-            self._session.api.upload(f"/snapshots/{found.digest}", Path(archive.name))
-        return Change(snapshot=found)
+        return self._session.change(self._source, name, version=bool(self._question.versions))
 
     def _started(self, run: RunSummary) -> RunSummary:
         self._unfinished.add(run.run)

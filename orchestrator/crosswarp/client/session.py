@@ -2,20 +2,21 @@
 
 import contextlib
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from crosswarp.client import shells
+from crosswarp.client import shells, snapshot
 from crosswarp.client.embedded import embedded_head
 from crosswarp.client.following import Interrupts
 from crosswarp.client.remote import Remote
 from crosswarp.client.submitting import attach_files, user_name
 from crosswarp_agent.http import HeadApi
 from crosswarp_jobs.errors import InputError
-from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.lanes import LaneSpec, Source
 from crosswarp_jobs.repeat_requests import (
     Candidates,
     Change,
@@ -65,6 +66,18 @@ class Session(Remote):
 
     def commits(self, span: Span) -> Candidates:
         return self._post(Candidates, "/commits", span.model_dump())
+
+    def change(self, source: Source, name: str, *, version: bool) -> Change:
+        """What turns the source into a bisection's candidate. A folder's commit is uploaded."""
+        if version:
+            return Change(requirement=name)
+        if source.git:
+            return Change(commit=name)
+        found = snapshot.describe(Source(path=source.path, ref=name), None)
+        with tempfile.NamedTemporaryFile() as archive:
+            found.digest = snapshot.pack(found, Path(archive.name), [])
+            self.api.upload(f"/snapshots/{found.digest}", Path(archive.name))
+        return Change(snapshot=found)
 
     def repro(self, run: str, asked: Repro) -> RunSummary:
         return self._start(f"/runs/{run}/repro", asked)

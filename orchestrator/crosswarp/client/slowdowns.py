@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,9 +24,8 @@ from crosswarp_jobs.errors import CrosswarpError, FarmError, InputError, suggest
 from crosswarp_jobs.gpu_types import canonical
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.jobfile.planning import plan
-from crosswarp_jobs.lanes import Source
 from crosswarp_jobs.measurements import Comparison, Named
-from crosswarp_jobs.repeat_requests import Candidates, Change, Original, Span
+from crosswarp_jobs.repeat_requests import Candidates, Original, Span
 from crosswarp_jobs.repeats import Finding
 from crosswarp_jobs.results import RunResult, RunSummary
 from crosswarp_jobs.secrets import secrets_of
@@ -80,7 +78,7 @@ class _Search:
         self._unfinished: set[str] = set()
         self._submission: Submission | None = None
         self._test: str | None = None
-        self._change = functools.cache(self._pack)
+        self._change = functools.cache(lambda name: session.change(self._source, name, version=bool(asked.versions)))
 
     def run(self) -> Bisected:
         try:
@@ -165,17 +163,6 @@ class _Search:
             return candidates.of_folder(snapshot.folder_of(source), span.good, span.bad)
         place = {"run": original.run, "lane": original.lane} if original.run else {"git": source.git}
         return self._session.commits(span.model_copy(update=place))
-
-    def _pack(self, name: str) -> Change:
-        if self._asked.versions:
-            return Change(requirement=name)
-        if self._source.git:
-            return Change(commit=name)
-        found = snapshot.describe(Source(path=self._source.path, ref=name), None)
-        with tempfile.NamedTemporaryFile() as archive:
-            found.digest = snapshot.pack(found, Path(archive.name), [])
-            self._session.api.upload(f"/snapshots/{found.digest}", Path(archive.name))
-        return Change(snapshot=found)
 
     def _try(self, good: str, name: str) -> RunSummary | str:
         """The run, or why the candidate cannot have one."""
