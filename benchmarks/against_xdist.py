@@ -1,6 +1,8 @@
 """Two workers on a running head against `pytest -n 2`: many trivial tests, and a suite that keeps crashing."""
 
+import contextlib
 import sys
+from collections.abc import Callable
 
 from peers import PYTEST, farm, medians, passing, passing_in_pytest, run_crosswarp, seconds, suite
 
@@ -27,15 +29,23 @@ SUITES = {
 XDIST = ["-n", "2", "--max-worker-restart=100"]
 
 
+def despite_xdist(call: Callable[[], object]) -> object:
+    """xdist ends with an internal error when two workers die at the same moment. Such a try is not counted."""
+    for _ in range(4):
+        with contextlib.suppress(SystemExit):
+            return call()
+    return call()
+
+
 def compare(env: dict[str, str], title: str, text: str, rounds: int) -> None:
     with suite({"test_suite.py": text}) as folder:
-        expected = passing_in_pytest(folder, *XDIST)
+        expected = despite_xdist(lambda: passing_in_pytest(folder, *XDIST))
 
         def ours() -> float:
             took, result = run_crosswarp(folder, env, "--set", f"name={title}", "--", "pytest", "-n", "2")
             return took if passing(result) == expected else sys.exit("The outcomes differ.")
 
-        took = medians(rounds, crosswarp=ours, xdist=lambda: seconds([*PYTEST, *XDIST], folder))
+        took = medians(rounds, crosswarp=ours, xdist=lambda: despite_xdist(lambda: seconds([*PYTEST, *XDIST], folder)))
     ratio = took["crosswarp"] / took["xdist"]
     print(f"{title}: crosswarp {took['crosswarp']:.1f} s, xdist {took['xdist']:.1f} s: {ratio:.2f}x its time")
 

@@ -1,6 +1,7 @@
 """Long-tailed durations on 8 declared cards, without and with history, against the ideal finish."""
 
 import random
+import statistics
 import sys
 from pathlib import Path
 
@@ -8,20 +9,19 @@ from peers import farm, passing, run_crosswarp, suite
 
 CARDS, TESTS = 8, 300
 SUITE = """
-import time, pytest
+import os, time, pytest
 @pytest.mark.parametrize("seconds", {durations})
 def test_sleeps(seconds):
     began = time.time()
     time.sleep(seconds)
     with open({log!r}, "a") as log:
-        log.write(f"{{began}} {{time.time()}}\\n")
+        log.write(f"{{os.getpid()}} {{began}} {{time.time()}}\\n")
 """
 
 
 def main() -> None:
     draw = random.Random(0)
     durations = [round(draw.lognormvariate(-0.5, 1.2), 4) for _ in range(TESTS)]
-    ideal = max(sum(durations) / CARDS, *durations)
     with farm(f"a770={CARDS}") as running, suite({}) as folder:
         log = Path(folder.parent, "log")
         (folder / "test_tail.py").write_text(SUITE.format(durations=durations, log=str(log)))
@@ -30,12 +30,15 @@ def main() -> None:
             took, result = run_crosswarp(folder, running.env, "--", "pytest")
             if len(passing(result)) != TESTS:
                 sys.exit("Not every test passed.")
-            times = [float(word) for word in log.read_text().split()]
-            span = max(times) - min(times)
+            rows = [tuple(map(float, line.split())) for line in log.read_text().splitlines()]
+            # Each card counts from its own first test, which leaves out start-up.
+            starts = {worker: began for worker, began, _ in sorted(rows, reverse=True)}
+            start = statistics.mean(starts.values())
+            span, ideal = max(ended for *_, ended in rows) - start, max(sum(durations) / len(starts), *durations)
             print(
-                f"{title}: {span:.1f} s from first test to last, {span / ideal:.3f}x the ideal {ideal:.1f} s;", end=" "
+                f"{title}: {span:.1f} s, {span / ideal:.3f}x the ideal {ideal:.1f} s on {len(starts)} cards;", end=" "
             )
-            print(f"whole command {took:.1f} s")
+            print(f"whole command {took:.1f} s, {took / ideal:.3f}x")
 
 
 if __name__ == "__main__":

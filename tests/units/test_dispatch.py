@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from crosswarp.head.backlog import Past
 from crosswarp.head.dispatch import Dispatch
 from crosswarp_agent.kinds.matching import line_up
+from crosswarp_agent.kinds.runner import Start
+from crosswarp_agent.kinds.spares import spares_wanted
 from crosswarp_jobs.events import Assign, Collected, Finished, Returned, Started, Wanted
 
 
@@ -116,3 +118,20 @@ def test_ids_that_differ_are_matched_by_function_and_position():
 
 def test_a_case_that_moved_is_never_taken_for_another():
     assert line_up(["a::f[good]", "a::f[bad]"], ["a::f[other]", "a::f[good]"]) == [1, None]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "cpu_seconds", "losses", "running", "workers", "wanted"),
+    [
+        (0.5, 0, 9, 99, 1, 0),
+        (30, 30, 0, 40, 1, 0),
+        (30, 30, 0, 70, 1, 1),
+        (30, 30, 9, 0, 1, 4),
+        (30, 30, 9, 0, 16, 0),
+        (30, 1, 9, 0, 16, 4),
+    ],
+)
+def test_spares_are_kept_only_where_they_hide_a_start(seconds, cpu_seconds, losses, running, workers, wanted):
+    start = Start(seconds=seconds, cpu_seconds=cpu_seconds)
+
+    assert spares_wanted(start, losses=losses, running_seconds=running, cores=16, workers=workers) == wanted

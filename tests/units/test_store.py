@@ -91,3 +91,9 @@ def test_every_released_database_opens_whole(user, dump):
     assert [test["outcome"] for test in tests["tests"]] == ["passed", "crashed"]
     assert "before the fault" in tests["tests"][1]["failure"]["log"]
     assert [(each["kernel"], each["threads_per_warp"]) for each in compiles["compiles"]] == [("add", 32)]
+    if dump.stem != "version-1":
+        retried, timed, repeated = (user.json("show", run) for run in "345")
+        assert [(test["status"], len(test["attempts"])) for test in retried["tests"]] == [("flaky", 2), ("new", 2)]
+        assert [(each["ratio"], each["verdict"]) for each in timed["comparisons"]] == [(2, "slower")]
+        assert repeated["repro"] == {"reproduced": 1, "attempts": 1, "needs": []}
+        assert [token["name"] for token in user.json("token", "list")] == ["reader"]

@@ -50,6 +50,7 @@ class Pool:
         with self._lock:
             for number in range(len(self._slots), wanted):
                 self._slots.append(self._threads.submit(self._slot, number))
+            self.spares.workers = len(self._slots)
 
     def _slot(self, number: int) -> None:
         try:

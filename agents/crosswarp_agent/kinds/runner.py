@@ -1,10 +1,13 @@
 """One worker from start to end: its collection, the tests that it is given, and a verdict for each."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
+
+import psutil
 
 from crosswarp_agent.compiles.meter import Meter, Reading
 from crosswarp_agent.discovery import mismatch
@@ -38,6 +41,7 @@ class Start:
     skips: list[Message] = field(default_factory=list)
     output: str = ""
     seconds: float = 0
+    cpu_seconds: float = 0
 
 
 @dataclass
@@ -113,6 +117,8 @@ class Runner:
                 case "collected":
                     start.collected, start.output = message, self.worker.output.take()
                     start.seconds, self._has_tests = self._meter.read(None).seconds, bool(message["ids"])
+                    with contextlib.suppress(psutil.Error):
+                        start.cpu_seconds = sum(psutil.Process(self.worker.pid).cpu_times()[:2])
                     self.worker.between_tests()
                     return start
         self.spent = self.dead = True

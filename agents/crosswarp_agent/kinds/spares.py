@@ -16,19 +16,20 @@ _MOST_BY_DEFAULT = 4
 _WORTH_HIDING_SECONDS = 1.0
 
 
-def spares_wanted(*, losses: int, start_seconds: float, running_seconds: float, cores: int) -> int:
+def spares_wanted(model: Start, *, losses: int, running_seconds: float, cores: int, workers: int) -> int:
     """A spare costs a start and holds memory, so a short run in which no worker is lost gets none."""
-    if start_seconds < _WORTH_HIDING_SECONDS:
+    if model.seconds < _WORTH_HIDING_SECONDS:
         return 0
-    if not losses:
-        return int(running_seconds > 2 * start_seconds)
-    return min(losses, max(2, cores // 2), _MOST_BY_DEFAULT)
+    wanted = min(losses, max(2, cores // 2), _MOST_BY_DEFAULT) if losses else int(running_seconds > 2 * model.seconds)
+    # A start that computes throughout gains nothing by sharing a worker's core.
+    return min(wanted, max(0, cores - workers)) if model.cpu_seconds > model.seconds / 2 else wanted
 
 
 class Spares:
     def __init__(self, context: Context, new_runner: Callable[[], Runner]) -> None:
         self.losses = 0
         """Workers replaced in this lease, or lost in the lane's last run."""
+        self.workers = 1
         self._context, self._new_runner = context, new_runner
         self._lock = threading.Lock()
         self._threads = ThreadPoolExecutor(MAX_WORKERS)
@@ -47,10 +48,11 @@ class Spares:
             return
         if (wanted := self._context.lane.spares) is None:
             wanted = spares_wanted(
+                self._model,
                 losses=self.losses,
-                start_seconds=self._model.seconds,
                 running_seconds=time.monotonic() - self._since,
                 cores=self._context.host.cores,
+                workers=self.workers,
             )
         with self._lock:
             while len(self._waiting) < wanted and not self._closed:

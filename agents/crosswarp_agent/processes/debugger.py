@@ -20,7 +20,7 @@ STACKS_VARIABLE = "CROSSWARP_NATIVE_STACKS"
 SPENT = "Not taken, since this lease's crashes have used their time with the debugger. `crosswarp repro` takes one."
 
 _FREE_SECONDS = 1.0
-_SHARE = 0.05
+_SHARE = 0.02
 _GDB_SECONDS = 60
 _STOP_SECONDS = 1.0
 _DYING_SECONDS = 10
