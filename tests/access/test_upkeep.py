@@ -10,7 +10,8 @@ import tarfile
 import pytest
 
 from crosswarp.doctor import host, joining
-from crosswarp.head import backup, tls
+from crosswarp.head.guarding import tls
+from crosswarp.head.keeping import backup
 from crosswarp.store.database import connect
 from crosswarp.store.tokens import Tokens
 from crosswarp.store.vault import Vault

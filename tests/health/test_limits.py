@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from crosswarp.head.retention import prune
+from crosswarp.head.keeping.retention import prune
 from crosswarp.store import pruning
 from crosswarp.store.database import FILE_NAME, connect
 from crosswarp.store.records import Records

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from crosswarp.head.access import Access
+from crosswarp.head.guarding.access import Access
 from crosswarp.store.database import connect
 from crosswarp.store.sessions import Sessions
 from crosswarp.store.tokens import Tokens

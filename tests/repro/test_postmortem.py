@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from crosswarp.head.verdicts import diagnose
+from crosswarp.head.judging.verdicts import diagnose
 from crosswarp_agent.kinds.runner import Lookahead, Runner, pytest_settings
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.lease.link import Link

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from crosswarp.head.backlog import Backlog, Past
+from crosswarp.head.dispatching.backlog import Backlog, Past
 
 
 def play(ids, seconds, slots, past):

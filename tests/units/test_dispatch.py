@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crosswarp.head.backlog import Past
-from crosswarp.head.dispatch import Dispatch
+from crosswarp.head.dispatching.backlog import Past
+from crosswarp.head.dispatching.dispatch import Dispatch
 from crosswarp_agent.kinds.matching import line_up
 from crosswarp_agent.kinds.runner import Start
 from crosswarp_agent.kinds.spares import spares_wanted

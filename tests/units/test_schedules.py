@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from crosswarp.head.coordinator import Coordinator
 from crosswarp.head.intake import Intake
 from crosswarp.head.ledger import Ledger
+from crosswarp.head.nightlies.timetable import OverlapError, Timetable
+from crosswarp.head.nightlies.webhooks import MOST_TRIES, Webhooks, host_of
 from crosswarp.head.ownership import STANDING
-from crosswarp.head.queueing import Queue
 from crosswarp.head.roster import Roster
-from crosswarp.head.timetable import OverlapError, Timetable
-from crosswarp.head.webhooks import MOST_TRIES, Webhooks, host_of
+from crosswarp.head.scheduling.queueing import Queue
 from crosswarp.store.database import connect
 from crosswarp.store.schedules import Schedule, Schedules
 from crosswarp.store.sharing import Sharing
@@ -225,7 +225,7 @@ def test_a_summary_outlives_refusals_and_a_restart_is_sent_once_and_stays_text(t
 
 @pytest.mark.parametrize(("status", "tries"), [(404, 1), (302, 1), (503, 3)])
 def test_a_webhook_that_will_never_take_the_message_is_given_up(tmp_path, job, monkeypatch, status, tries):
-    monkeypatch.setattr("crosswarp.head.webhooks.MOST_TRIES", 3)
+    monkeypatch.setattr("crosswarp.head.nightlies.webhooks.MOST_TRIES", 3)
     with Receiver(*[status] * MOST_TRIES) as receiver:
         head = Head(tmp_path, NEW_YEAR)
         head.add(job, receiver.url)
@@ -256,7 +256,7 @@ def test_gpu_time_outlives_the_head(tmp_path, job, monkeypatch):
     head.add(job)
     head.wait(DAY)
     clock, store = [NEW_YEAR], Sharing(head.ledger.db)
-    monkeypatch.setattr("crosswarp.head.queueing.time.time", lambda: clock[0])
+    monkeypatch.setattr("crosswarp.head.scheduling.queueing.time.time", lambda: clock[0])
     lanes, offers = [next(head.ledger.lanes())], head.coordinator.roster.offers(away=True)
     (queue := Queue(store)).prepared(lanes[0], offers[0].agent)
     held = queue.decide(lanes, offers, []).grants

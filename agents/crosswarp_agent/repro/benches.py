@@ -1,5 +1,6 @@
 """One fresh process of a pytest lane or a command lane, with its verdicts held back from the head."""
 
+import abc
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ class Attempt:
     finished: Finished
 
 
-class Bench:
+class Bench(abc.ABC):
     chooses = True
     """It can run some tests without the others."""
 
@@ -40,9 +41,9 @@ class Bench:
         self.versions: dict[str, str] = {}
         self._context, self._wanted = context, wanted
 
+    @abc.abstractmethod
     def run(self, order: Sequence[int] | None, env: Mapping[str, str], go_on: Callable[[Attempt], bool]) -> None:
         """Run those tests, or all, until `go_on` says no or the process can run no more."""
-        raise NotImplementedError
 
 
 class PytestBench(Bench):

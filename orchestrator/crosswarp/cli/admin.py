@@ -146,7 +146,7 @@ def backup(
     home: HomeOption = None,
 ) -> None:
     """Save a head's history, tokens, keys, sources and artifacts, while it runs."""
-    from crosswarp.head.backup import replacing, write
+    from crosswarp.head.keeping.backup import replacing, write
     from crosswarp_agent.http import HeadApi
     from crosswarp_jobs.units import format_size
 
@@ -170,7 +170,7 @@ def restore(
     home: HomeOption = None,
 ) -> None:
     """Put a backup into a home folder on this host, in which no head runs."""
-    from crosswarp.head import backup
+    from crosswarp.head.keeping import backup
     from crosswarp.reports.digest import plural
 
     folder = Place(context, head, token, home).home()

@@ -3,10 +3,10 @@
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from crosswarp.head.access import Access
 from crosswarp.head.coordinator import Coordinator
 from crosswarp.head.files import Files
-from crosswarp.head.gate import Gate
+from crosswarp.head.guarding.access import Access
+from crosswarp.head.guarding.gate import Gate
 from crosswarp.head.intake import Intake
 from crosswarp.head.routes import (
     Services,

@@ -9,17 +9,17 @@ from collections.abc import Coroutine, Sequence
 
 from crosswarp.head.cluster import Cluster
 from crosswarp.head.contests import awaits_baseline
-from crosswarp.head.demands import Offer
-from crosswarp.head.dispatch import MOST_BARREN_LEASES
+from crosswarp.head.dispatching.dispatch import MOST_BARREN_LEASES
 from crosswarp.head.intake import Admitted
 from crosswarp.head.leases import Leases, workmates
 from crosswarp.head.ledger import Lane, Lease, Ledger
 from crosswarp.head.observers import Held, Observer
 from crosswarp.head.ownership import STANDING
-from crosswarp.head.queueing import Queue, needs
 from crosswarp.head.roster import Roster
-from crosswarp.head.scheduler import Decision
-from crosswarp.head.waits import Waits, impossible
+from crosswarp.head.scheduling.demands import Offer
+from crosswarp.head.scheduling.queueing import Queue, needs
+from crosswarp.head.scheduling.scheduler import Decision
+from crosswarp.head.scheduling.waits import Waits, impossible
 from crosswarp.store.database import transaction
 from crosswarp.store.sharing import Sharing
 from crosswarp.store.vault import Vault

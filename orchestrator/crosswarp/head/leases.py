@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 
 from crosswarp.head.cluster import Cluster, LeaseLostError
-from crosswarp.head.demands import Grant
-from crosswarp.head.dispatch import Replies
+from crosswarp.head.dispatching.dispatch import Replies
 from crosswarp.head.ledger import Lane, Ledger
 from crosswarp.head.observers import Held, Observer
 from crosswarp.head.roster import Roster
-from crosswarp.head.scheduler import LEASES_PER_SHARED_CARD
+from crosswarp.head.scheduling.demands import Grant
+from crosswarp.head.scheduling.scheduler import LEASES_PER_SHARED_CARD
 from crosswarp.store.database import transaction
 from crosswarp.store.sharing import Sharing
 from crosswarp_agent.discovery import together

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from crosswarp import metrics
-from crosswarp.head import interruptions
 from crosswarp.head.builds import builds_of
 from crosswarp.head.contests import contestants
-from crosswarp.head.dispatch import Dispatch, Replies
-from crosswarp.head.recall import recall
-from crosswarp.head.verdicts import diagnose, judge
+from crosswarp.head.dispatching import interruptions
+from crosswarp.head.dispatching.dispatch import Dispatch, Replies
+from crosswarp.head.dispatching.recall import recall
+from crosswarp.head.judging.verdicts import diagnose, judge
 from crosswarp.store.database import transaction
 from crosswarp.store.journal import Journal
 from crosswarp.store.records import Records

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crosswarp.head.cluster import Remote
-from crosswarp.head.demands import Grant
 from crosswarp.head.ledger import Lease, Run
+from crosswarp.head.scheduling.demands import Grant
 from crosswarp_jobs.events import Event
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from crosswarp.head.availability import Hindrance, hindrance, status
-from crosswarp.head.demands import Offer
+from crosswarp.head.scheduling.demands import Offer
 from crosswarp.store.drains import Drains
 from crosswarp.store.state import State
 from crosswarp_agent.limits.disk import refusal

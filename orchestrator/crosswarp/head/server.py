@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 import uvicorn
 
-from crosswarp.head import housekeeping
-from crosswarp.head.access import Access
 from crosswarp.head.api import create_app
 from crosswarp.head.cluster import Cluster
 from crosswarp.head.coordinator import Coordinator
+from crosswarp.head.guarding.access import Access
+from crosswarp.head.guarding.tls import Identity
 from crosswarp.head.intake import Intake
+from crosswarp.head.keeping import housekeeping
 from crosswarp.head.ledger import Ledger
 from crosswarp.head.ownership import close_orphans
 from crosswarp.head.roster import Roster
-from crosswarp.head.tls import Identity
 from crosswarp.store.database import connect
 from crosswarp.store.drains import Drains
 from crosswarp.store.tokens import Tokens

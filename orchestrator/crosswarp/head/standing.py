@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import psutil
 
-from crosswarp.head import tls
+from crosswarp.head.guarding import tls
 from crosswarp.head.intake import Intake
 from crosswarp.head.last_words import why_stopped
 from crosswarp.head.ownership import claim

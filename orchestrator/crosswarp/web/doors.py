@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from crosswarp.head.access import Access, Caller
+from crosswarp.head.guarding.access import Access, Caller
 from crosswarp.store.sessions import LIFE_SECONDS, Sessions
 from crosswarp.web.rendering import redirect, refuse, respond
 

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from crosswarp.head.access import Access
+from crosswarp.head.guarding.access import Access
 from crosswarp.head.routes import Services
 from crosswarp.store.database import connect, transaction
 from crosswarp.store.sessions import Sessions

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from crosswarp.head.access import Agent
 from crosswarp.head.coordinator import log
+from crosswarp.head.guarding.access import Agent
 from crosswarp.head.routes import Services
 from crosswarp_agent.configuration import versions
 from crosswarp_jobs.errors import FarmError, InputError

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from crosswarp.head.access import Admin, Reader
 from crosswarp.head.availability import drained_because
+from crosswarp.head.guarding.access import Admin, Reader
 from crosswarp.head.routes import Services
 from crosswarp_jobs.farm import CardStatus, Drain
 from crosswarp_jobs.jobfile.planning import FarmTypes

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from crosswarp.comparison.runs import compare_runs
-from crosswarp.head.access import Reader, Runner
+from crosswarp.head.guarding.access import Reader, Runner
 from crosswarp.head.routes import Services
 from crosswarp.repro import slowdowns
 from crosswarp.repro.origins import EarlierRun

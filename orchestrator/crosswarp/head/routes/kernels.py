@@ -5,7 +5,7 @@ import json
 
 from fastapi import APIRouter, Request, Response
 
-from crosswarp.head.access import Agent
+from crosswarp.head.guarding.access import Agent
 from crosswarp.head.kernel_cache import KernelCache, size_limit
 from crosswarp.head.ledger import Lane
 from crosswarp.head.routes import Services

@@ -6,7 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
-from crosswarp.head.access import Agent
+from crosswarp.head.guarding.access import Agent
 from crosswarp.head.ledger import Run
 from crosswarp.head.observers import Observer
 from crosswarp.head.routes import Services

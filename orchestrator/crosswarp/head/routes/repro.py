@@ -4,11 +4,11 @@ import asyncio
 
 from fastapi import APIRouter
 
-from crosswarp.head.access import Agent, Caller, Reader, Runner
+from crosswarp.head.guarding.access import Agent, Caller, Reader, Runner
 from crosswarp.head.intake import Admitted
+from crosswarp.head.judging.verdicts import diagnose
 from crosswarp.head.ledger import Lease
 from crosswarp.head.routes import Services
-from crosswarp.head.verdicts import diagnose
 from crosswarp.repro import candidates, planning
 from crosswarp.repro.origins import EarlierRun
 from crosswarp.store.repeats import Repeats

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi import Path as PathPart
 from fastapi.responses import StreamingResponse
 
-from crosswarp.head.access import Reader, Runner
+from crosswarp.head.guarding.access import Reader, Runner
 from crosswarp.head.replays import extraction, pin_replays
 from crosswarp.head.routes import Services
 from crosswarp.store.records import Records, json_list

@@ -5,12 +5,12 @@ import time
 
 from fastapi import APIRouter
 
-from crosswarp.head.access import Reader, Runner
+from crosswarp.head.guarding.access import Reader, Runner
 from crosswarp.head.intake import Admitted
+from crosswarp.head.nightlies.timetable import Timetable
+from crosswarp.head.nightlies.webhooks import Webhooks, host_of
 from crosswarp.head.replays import pin_replays
 from crosswarp.head.routes import Services
-from crosswarp.head.timetable import Timetable
-from crosswarp.head.webhooks import Webhooks, host_of
 from crosswarp.store.records import Records
 from crosswarp.store.schedules import Schedule, Schedules
 from crosswarp.store.vault import Vault

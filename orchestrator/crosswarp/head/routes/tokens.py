@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from crosswarp.head.access import Admin, Agent
 from crosswarp.head.coordinator import log
+from crosswarp.head.guarding.access import Admin, Agent
 from crosswarp.head.routes import Services
 from crosswarp.store.tokens import Tokens
 from crosswarp.store.vault import Vault

@@ -7,8 +7,8 @@ from pathlib import Path
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
-from crosswarp.head.access import Agent, Reader, Runner
 from crosswarp.head.files import TooLargeError, inside
+from crosswarp.head.guarding.access import Agent, Reader, Runner
 from crosswarp.head.routes import Services
 from crosswarp_agent.lease.artifacts import MAX_ARTIFACT_BYTES
 from crosswarp_agent.workspace.archive import MAX_SOURCE_BYTES

@@ -10,8 +10,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
-from crosswarp.head import backup
-from crosswarp.head.access import Admin, Agent, Reader
+from crosswarp.head.guarding.access import Admin, Agent, Reader
+from crosswarp.head.keeping import backup
 from crosswarp.head.routes import Services
 from crosswarp_agent.configuration import versions
 from crosswarp_jobs.checkup import About, CallBack

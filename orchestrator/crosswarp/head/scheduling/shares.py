@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from crosswarp.head.demands import Demand, Grant
-from crosswarp.head.scheduler import TURN_SECONDS
+from crosswarp.head.scheduling.demands import Demand, Grant
+from crosswarp.head.scheduling.scheduler import TURN_SECONDS
 from crosswarp_jobs.farm import CORES
 
 HALF_LIFE_SECONDS = 24 * 3600.0

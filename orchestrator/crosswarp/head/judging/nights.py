@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from crosswarp.comparison.compiles import distinct
 from crosswarp.comparison.sides import Side
-from crosswarp.head.comparing import NO_JOB_FILE
+from crosswarp.head.judging.comparing import NO_JOB_FILE
 from crosswarp.store.journal import Journal
 from crosswarp.store.records import Records
 from crosswarp.store.trends import Level, Night, Trends, keyed

@@ -5,8 +5,8 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from crosswarp.head.comparing import Findings, Subject, chose_tests, compare
-from crosswarp.head.gating import judge_speed
+from crosswarp.head.judging.comparing import Findings, Subject, chose_tests, compare
+from crosswarp.head.judging.gating import judge_speed
 from crosswarp.triage import Diagnosis, classify
 from crosswarp.triage.grounds import rules_of
 from crosswarp.triage.rules import Rule

@@ -3,8 +3,8 @@
 import socket
 import sqlite3
 
-from crosswarp.head.dispatch import MOST_INTERRUPTIONS, Dispatch
-from crosswarp.head.verdicts import diagnose
+from crosswarp.head.dispatching.dispatch import MOST_INTERRUPTIONS, Dispatch
+from crosswarp.head.judging.verdicts import diagnose
 from crosswarp.store.journal import Journal
 from crosswarp_jobs.events import Finished
 

@@ -12,8 +12,8 @@ from starlette.responses import JSONResponse
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from crosswarp.head.access import Access, Needs
 from crosswarp.head.files import TooLargeError
+from crosswarp.head.guarding.access import Access, Needs
 from crosswarp_jobs.tokens import ROLES, Role
 
 MAX_JSON_BYTES = 4 * 1024 * 1024

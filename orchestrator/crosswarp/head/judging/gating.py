@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from crosswarp.comparison.gates import breaches, doubts, stepped_up
 from crosswarp.comparison.pairing import pair
 from crosswarp.comparison.sides import Side
-from crosswarp.head.nights import add_to_trends
+from crosswarp.head.judging.nights import add_to_trends
 from crosswarp.store.comparisons import side_of
 from crosswarp_jobs.events import Problem
 from crosswarp_jobs.results import BAD

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crosswarp.head.contests import contestants
-from crosswarp.head.demands import Demand, Grant, Offer
 from crosswarp.head.ledger import Lane, Run
 from crosswarp.head.observers import Held, Observer
-from crosswarp.head.scheduler import Decision, place
-from crosswarp.head.shares import Shares
+from crosswarp.head.scheduling.demands import Demand, Grant, Offer
+from crosswarp.head.scheduling.scheduler import Decision, place
+from crosswarp.head.scheduling.shares import Shares
 from crosswarp.store.sharing import Sharing
 from crosswarp_jobs.events import Event, Finished
 from crosswarp_jobs.farm import CORES

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 
-from crosswarp.head.backlog import Past
+from crosswarp.head.dispatching.backlog import Past
 from crosswarp.store.timings import last_attempts
 from crosswarp_jobs.lanes import LaneSpec
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from crosswarp.head.demands import Demand, Grant, Offer
-from crosswarp.head.preparations import preparations
+from crosswarp.head.scheduling.demands import Demand, Grant, Offer
+from crosswarp.head.scheduling.preparations import preparations
 from crosswarp_jobs.farm import CORES
 
 LEASES_PER_SHARED_CARD = 4

@@ -40,7 +40,7 @@ async def _watch_disk(roster: Roster, home: Path, node: RayNode) -> None:
 
 
 def _prune(home: Path) -> None:
-    from crosswarp.head.retention import prune
+    from crosswarp.head.keeping.retention import prune
     from crosswarp_agent.limits.caches import keep_within_limits, prune_caches
 
     keep_within_limits(home, "head", log.info, partial(prune_caches, home), partial(prune, home))

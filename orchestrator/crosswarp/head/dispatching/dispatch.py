@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from crosswarp.head.backlog import Backlog, Past
+from crosswarp.head.dispatching.backlog import Backlog, Past
 from crosswarp_jobs.events import (
     Assign,
     Collected,

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from crosswarp.head import tls
 from crosswarp.head.files import inside
+from crosswarp.head.guarding import tls
 from crosswarp.head.ownership import claim
 from crosswarp.store.database import FILE_NAME
 from crosswarp.store.schema import VERSION

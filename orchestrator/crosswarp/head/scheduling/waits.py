@@ -4,11 +4,11 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from crosswarp.head.demands import Demand, Offer
 from crosswarp.head.ledger import Lane
 from crosswarp.head.observers import Held
 from crosswarp.head.roster import Roster
-from crosswarp.head.scheduler import Decision
+from crosswarp.head.scheduling.demands import Demand, Offer
+from crosswarp.head.scheduling.scheduler import Decision
 from crosswarp_jobs.farm import CORES
 
 _NAMED_RUNS = 2

@@ -1,0 +1,1 @@
+"""Which worker gets which of a lane's tests."""

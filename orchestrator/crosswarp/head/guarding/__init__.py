@@ -1,0 +1,1 @@
+"""Who may call the head, and how it proves itself to them."""

@@ -1,0 +1,1 @@
+"""What a finished lane comes to, against its history and its baseline."""

@@ -1,0 +1,1 @@
+"""The head's home folder over the years: backups, limits and pruning."""

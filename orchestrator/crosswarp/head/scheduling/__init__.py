@@ -1,0 +1,1 @@
+"""Which lane gets which card."""
