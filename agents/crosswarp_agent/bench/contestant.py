@@ -2,25 +2,21 @@
 
 import dataclasses
 import shutil
-import signal
-import time
 from collections import defaultdict
+from pathlib import Path
 
 from crosswarp_agent.bench.instruments import Instruments
 from crosswarp_agent.bench.reading import read_results
-from crosswarp_agent.compiles.meter import Meter, Reading
+from crosswarp_agent.compiles.meter import Reading
+from crosswarp_agent.kinds import command
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.lease.opening import report_compiles
-from crosswarp_agent.processes import postmortem
-from crosswarp_agent.processes.commands import Exit, bash, run_command
+from crosswarp_agent.processes.commands import Exit
 from crosswarp_agent.processes.tree import signal_name
 from crosswarp_jobs import ratios
 from crosswarp_jobs.events import Collected, Finished, Logged, Noted, Problem, Started
 from crosswarp_jobs.measurements import Measured
 from crosswarp_jobs.repeats import hash_seed
-
-_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
-"""The shell passes one on as 128 plus its number."""
 
 
 class Contestant:
@@ -39,21 +35,15 @@ class Contestant:
         self.link.emit(Started(position=0, worker="bench"))
 
     def take_turn(self, number: int, instruments: Instruments) -> None:
-        context, since = self._context_for(number), time.time()
-        (results := context.scratch / f"results-{number}").mkdir()
-        meter = Meter(context)
-        env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **meter.env, "CROSSWARP_RESULTS": str(results)}
+        (results := self._context.scratch / f"results-{number}").mkdir()
 
         def keep(output: str) -> None:
             if number == 1 or self.link.aborted.is_set():
                 self.link.emit(Logged(title=f"bench, round {number}", text=output))
 
         instruments.begin()
-        meter.start("test", many_tests=True)
-        ended = run_command(bash(self.lane.command), env, context.cwd, meter.overrun, keep)
-        if ended.status - 128 in _FATAL:
-            ended = dataclasses.replace(ended, status=128 - ended.status)
-        reading, conditions = meter.read(0, ended), instruments.end()
+        ended, reading, found = command.execute(self._context_for(number, results), 0, keep)
+        conditions = instruments.end()
         for name, seconds in reading.times.items():
             self._times[name] += seconds
         series, problems = read_results(results, self.lane.compare.csv)
@@ -79,13 +69,13 @@ class Contestant:
             self.link.emit(Problem(message=problem))
         self.out = not ended.ok or not any(self.levels.values())
         if not ended.ok:
-            self._fail(number, ended, reading, postmortem.examine(ended, env, context.cwd, since))
+            self._fail(number, ended, reading, found)
 
-    def _context_for(self, number: int) -> Context:
+    def _context_for(self, number: int, results: Path) -> Context:
         """Only the first process carries the probe. A hash seed of its own would be a variant's lasting luck."""
         context = self._context
         lane = self.lane.model_copy(update={"record_compiles": self.lane.record_compiles and number == 1})
-        env = dict(context.env)
+        env = {**context.env, "CROSSWARP_RESULTS": str(results)}
         if "PYTHONHASHSEED" not in {**context.host.env, **lane.env}:
             env["PYTHONHASHSEED"] = str(hash_seed(context.order.run_key, str(number)))
         return dataclasses.replace(context, order=context.order.model_copy(update={"lane": lane}), env=env)

@@ -3,6 +3,7 @@
 import dataclasses
 import signal
 import time
+from collections.abc import Callable
 
 from crosswarp_agent.compiles.meter import Meter, Reading
 from crosswarp_agent.kinds import junit
@@ -27,14 +28,11 @@ def run(context: Context) -> None:
         _run_as_one_test(context)
 
 
-def _execute(context: Context, position: int | None) -> tuple[Exit, Reading, str]:
+def execute(context: Context, position: int | None, keep: Callable[[str], None]) -> tuple[Exit, Reading, str]:
     """The text is what else can be said of a command that died."""
     meter = Meter(context)
     meter.start("test", many_tests=True)
     env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **meter.env}
-
-    def keep(output: str) -> None:
-        context.link.emit(Logged(title="command", text=output))
 
     since = time.time()
     ended = run_command(bash(context.lane.command), env, context.cwd, meter.overrun, keep)
@@ -42,6 +40,10 @@ def _execute(context: Context, position: int | None) -> tuple[Exit, Reading, str
     if ended.status - 128 in _FATAL:
         ended = dataclasses.replace(ended, status=128 - ended.status)
     return ended, meter.read(position, ended), postmortem.examine(ended, env, context.cwd, since)
+
+
+def _execute(context: Context, position: int | None) -> tuple[Exit, Reading, str]:
+    return execute(context, position, lambda output: context.link.emit(Logged(title="command", text=output)))
 
 
 def _run_as_one_test(context: Context) -> None:

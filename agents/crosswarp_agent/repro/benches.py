@@ -8,7 +8,7 @@ from typing import cast
 
 from crosswarp_agent.kinds import command
 from crosswarp_agent.kinds.matching import line_up
-from crosswarp_agent.kinds.runner import Lookahead, Runner, Start, death_outside_tests, pytest_settings
+from crosswarp_agent.kinds.runner import Lookahead, Runner, Start, death_outside_tests, pytest_settings, traces
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.lease.link import Link
 from crosswarp_agent.processes.output import last_words
@@ -68,7 +68,7 @@ class PytestBench(Bench):
             assert start.death is not None
             cause = last_words(start.output) or "it printed nothing."
             message = f"The worker {start.death} before any test ran{start.doing}: {cause}"
-            log = with_output(f"{start.death.stack}\n{start.death.postmortem}".strip(), start.output)
+            log = with_output(traces(start.death), start.output)
             raise CannotRunError(Problem(message=message, log=log, signal=start.death.crash_signal, fatal=True))
         self.versions, self.start_seconds = start.collected["versions"], start.seconds
         link.emit(Observed(versions=self.versions))

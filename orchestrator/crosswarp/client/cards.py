@@ -39,21 +39,19 @@ def cards_here(home: Path) -> list[CardStatus]:
 
 @contextlib.contextmanager
 def _this_host(home: Path) -> Iterator["Roster"]:
-    """The farm that an embedded run would have."""
-    from crosswarp.head.roster import Roster
+    """With its drains and its cards' readings."""
+    from crosswarp.client.local import this_host
     from crosswarp.store.database import connect
     from crosswarp.store.drains import Drains
     from crosswarp_agent.cluster.guard import host_environment
-    from crosswarp_agent.configuration import describe_agent
     from crosswarp_agent.health.sensors import sample
 
     with contextlib.closing(connect(home)) as db:
-        roster, env = Roster(None, Drains(db)), host_environment()
-        agent = roster.register(describe_agent(home, env)[0])
-        roster.observe([agent.node])
+        roster = this_host(home, Drains(db))
+        (agent,) = roster.agents.values()
         readings = {
             slot: Reading(memory_used_bytes=found.memory_used_bytes, temperature=found.temperature)
-            for slot, found in sample(agent.cards, env).items()
+            for slot, found in sample(agent.cards, host_environment()).items()
         }
         roster.hear(agent.node, Report(readings=readings))
         yield roster

@@ -8,14 +8,15 @@ from crosswarp.head.ledger import Ledger
 from crosswarp.head.ownership import close_orphans
 from crosswarp.head.roster import Roster
 from crosswarp.store.database import connect
+from crosswarp.store.drains import Drains
 from crosswarp.store.records import Records
 from crosswarp_agent.cluster.guard import host_environment
 from crosswarp_agent.configuration import describe_agent
 
 
-def this_host(home: Path) -> Roster:
+def this_host(home: Path, drains: Drains | None = None) -> Roster:
     """The farm that an embedded run would have."""
-    roster = Roster(None)
+    roster = Roster(None, drains)
     roster.observe([roster.register(describe_agent(home, host_environment())[0]).node])
     return roster
 

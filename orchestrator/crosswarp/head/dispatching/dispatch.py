@@ -157,10 +157,13 @@ class Dispatch:
                 self.closed = True
         return []
 
+    def on_last_chance(self, position: int) -> bool:
+        return self.interruptions[position] + 1 >= MOST_INTERRUPTIONS
+
     def exhausted(self, lease: int) -> list[int]:
         """The running tests that will have been under a lost lease too often once this one is lost."""
         running = self._holdings[lease].running if lease in self._holdings else ()
-        return [position for position in sorted(running) if self.interruptions[position] + 1 >= MOST_INTERRUPTIONS]
+        return [position for position in sorted(running) if self.on_last_chance(position)]
 
     def close(self, lease: int) -> None:
         """What the lease did not finish goes back to the front."""
@@ -177,7 +180,7 @@ class Dispatch:
                 self.barren_leases += 1
 
     def _without_suspects(self, positions: Sequence[int]) -> list[int]:
-        suspects = {at for at in positions if self.divisible and self.interruptions[at] + 1 >= MOST_INTERRUPTIONS}
+        suspects = {at for at in positions if self.divisible and self.on_last_chance(at)}
         self._suspects += sorted(suspects)
         return [at for at in positions if at not in suspects]
 

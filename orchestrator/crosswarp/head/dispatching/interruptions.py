@@ -15,7 +15,7 @@ _HOST_WENT_DOWN = "The head's host went down while the test ran on it"
 
 def settle(event: Finished, dispatch: Dispatch) -> Finished:
     """An excused failure, as it is to be recorded."""
-    if dispatch.interruptions[event.position] + 1 >= MOST_INTERRUPTIONS:
+    if dispatch.on_last_chance(event.position):
         note = f"{event.excused}\nThe test's earlier attempts were cut short too, so it may be the cause."
         return event.model_copy(update={"final": True, "report": f"{event.report}\n\n{note}"})
     dispatch.interruptions[event.position] += 1
