@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from crosswarp.triage.faults import find_faults
@@ -20,6 +20,7 @@ from crosswarp_jobs.results import (
 )
 from crosswarp_jobs.units import format_duration
 
+_NOTES_PER_LANE = 5
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -78,6 +79,21 @@ def missing_timings(lane: LaneResult) -> list[str]:
 def notes(lane: LaneResult) -> list[str]:
     """Reports cut the list, so the note that explains an absent section comes first."""
     return sorted(lane.notes, key=lambda note: not note.startswith(TIMINGS_MISSING))
+
+
+def said_once(facts: Mapping[str, Sequence[str]]) -> dict[str, list[str] | None]:
+    """From each lane's facts to each fact's lanes, with None for all of several."""
+    lanes = defaultdict(list)
+    for lane, its_facts in facts.items():
+        for fact in dict.fromkeys(its_facts):
+            lanes[fact].append(lane)
+    return {fact: None if len(ids) == len(facts) > 1 else ids for fact, ids in lanes.items()}
+
+
+def first_notes(lanes: Sequence[LaneResult]) -> dict[str, list[str] | None]:
+    """A few of each lane's, with all the lanes that have them."""
+    first = {note for lane in lanes for note in notes(lane)[:_NOTES_PER_LANE]}
+    return said_once({lane.id: [note for note in notes(lane) if note in first] for lane in lanes})
 
 
 def totals(run: RunSummary) -> Counter[Outcome]:

@@ -9,7 +9,7 @@ from crosswarp.reports.compiles.analysis import analyse
 from crosswarp.reports.digest import plural
 from crosswarp.reports.markup import bullets, code, link, sentence, table
 from crosswarp.repro.wording import sentences
-from crosswarp_jobs.results import RunResult
+from crosswarp_jobs.results import LaneResult, RunResult
 from crosswarp_jobs.units import format_duration
 
 MAX_CHARACTERS = 60_000
@@ -65,9 +65,14 @@ def _blocks(result: RunResult) -> Iterator[str]:
         yield "### Slowest tests"
         yield table(["test", "lane", "time"], [[code(t.id), code(t.lane), format_duration(t.seconds)] for t in slow])
     yield "### Where it ran"
-    for lane in result.lanes:
-        facts = [digest.toolchain(lane) or "no card", *digest.notes(lane)]
-        yield bullets([f"{code(lane.id)}: {code(fact, 400)}" for fact in facts], 1 + _NOTES)
+    yield _circumstances(result.lanes)
+
+
+def _circumstances(lanes: Sequence[LaneResult]) -> str:
+    toolchains = digest.said_once({lane.id: [digest.toolchain(lane) or "no card"] for lane in lanes})
+    facts = [*toolchains.items(), *digest.first_notes(lanes).items()]
+    lines = [f"{', '.join(map(code, ids)) if ids else 'Every lane'}: {code(fact, 400)}" for fact, ids in facts]
+    return bullets(lines, len(lines), len(toolchains) + len({note for lane in lanes for note in lane.notes}))
 
 
 def _faults(faults: Sequence[digest.Fault]) -> Iterator[str]:

@@ -73,9 +73,8 @@ def print_result(out: Console, result: RunResult) -> None:
         for lane in result.lanes
     ]
     print_table(out, ["lane", "verdict", f"{digest.noun(result.lanes)}s", "time", "ran on"], rows)
-    for lane in result.lanes:
-        for note in digest.notes(lane)[:5]:
-            out.print(f"{lane.id}: {one_line(note, 300)}", style="dim")
+    for note, ids in digest.first_notes(result.lanes).items():
+        out.print(f"{', '.join(ids or ['Every lane'])}: {one_line(note, 300)}", style="dim")
     verdict = styled(digest.run_verdict(result).upper())
     out.print(Text.assemble("\n", verdict, f"  run {result.run} ({result.job_name}): {digest.headline(result)}"))
     if faults:
