@@ -30,6 +30,8 @@ def died(signal, *stack, output=""):
         ("SIGSEGV", [TEST], "CUDA out of memory", "segfault"),
         ("SIGSEGV", [TEST, LAUNCH, PASS], "", "compiler_crash"),
         ("SIGSEGV", [TEST, LAUNCH, LOAD], "", "compiler_crash"),
+        ("SIGSEGV", [TEST, LAUNCH, LOAD, "/env/site-packages/triton/runtime/build.py:_load"], "", "segfault"),
+        ("SIGSEGV", [], "/lib/libk.so(_ZN4llvm5Value4dumpEv+0x2)[0x7f01]", "compiler_crash"),
         ("SIGBUS", [], "", "segfault"),
         ("SIGABRT", [TEST], "WARNING: CUDA out of memory, retrying", "abort"),
         ("SIGABRT", [TEST], "CUDA out of memory\n" + "step\n" * 50, "abort"),
@@ -97,6 +99,19 @@ def test_a_hang_says_whether_it_was_compiling():
     assert (compiling.kind, compiling.signature) == ("hang", "timed out while compiling in test_ops.py:test_scan")
     assert compiling.headline == "The test timed out after 600 s."
     assert (running.kind, running.signature) == ("hang", "timed out while running in test_ops.py:test_scan")
+
+
+def test_pytest_timeout_lists_a_stack_from_the_outside_in():
+    frames = ['  File "{}", line 7, in {}\n    f()'.format(*frame.split(":")) for frame in (TEST, LAUNCH, PASS)]
+    log = "\n".join(["+++ Timeout +++", "~~~ Stack of MainThread (14) ~~~", *frames])
+    assert classify(log).signature == "timed out while compiling in test_ops.py:test_scan"
+
+
+def test_the_file_that_aborted_tells_a_drivers_faults_apart():
+    def signature(line, path):
+        return classify(died("SIGABRT", TEST, output=f"Abort was called at {line} line in file:\n{path}")).signature
+
+    assert signature(3, "./a/queue.cpp") == signature(90, "/b/queue.cpp") != signature(3, "./a/memory.cpp")
 
 
 def test_a_device_fault_explains_a_hang():

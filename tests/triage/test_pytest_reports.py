@@ -63,6 +63,16 @@ class TestOld(unittest.TestCase):
 def test_error__file(tmp_path, number):
     open(tmp_path / "data.bin")
 
+def test_error__in_a_child():
+    child = 'Traceback (most recent call last):\\n  File "rank.py", line 1, in work\\n    f()\\nValueError: odd size'
+    raise RuntimeError(f"Caught ValueError in worker process 0.\\nOriginal {child}")
+
+def compare_outputs(error):
+    raise ValueError(f"the cosine is {error}")
+
+def test_mismatch__raised():
+    compare_outputs(0.5)
+
 def test_error__key():
     {}["out of memory"]
 
@@ -119,6 +129,10 @@ def test_each_report_gets_the_kind_in_its_name(diagnoses):
 
 def test_styles_and_parameters_leave_the_signature_alone(diagnoses):
     assert {name: found for name, found in diagnoses.items() if len(found) > 1} == {}
+
+
+def test_a_quoted_traceback_gives_the_root_cause(diagnoses):
+    assert diagnoses["error__in_a_child"] == {("error", None, "ValueError: odd size in rank.py:work")}
 
 
 def test_different_faults_have_different_signatures(diagnoses):

@@ -1,9 +1,10 @@
 """Explain a process that hung, died on a signal or just exited."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
-from crosswarp.triage.endings import exit_status_in
+from crosswarp.triage.endings import exit_status_in, is_workers_exit
 from crosswarp.triage.evidence import Evidence, Frame
 from crosswarp.triage.findings import Finding, from_hit
 from crosswarp.triage.messages import statements
@@ -21,7 +22,10 @@ SIGNAL_KINDS: dict[str, Kind] = {
 LAST_WORDS = 12
 """A process survives many errors. Only one this close to the end of its output can be why it died."""
 
-_NATIVE_FRAME = re.compile(r"\s*+(?:frame )?#\d++[: ]|\s*+\d++ ++\S++ ++0x|\s*+Binary file ")
+_NATIVE_FRAME = re.compile(
+    r"\s*+(?:frame )?#\d++[: ]|\s*+\d++ ++\S++ ++0x|\s*+Binary file "
+    r"|(?:\[\d++\]: )?\S+\([\w+]*+\) ?\[0x"
+)
 _NATIVE_FUNCTION = re.compile(r" (?:in )?((?:[A-Za-z_]\w*+::)*+[A-Za-z_]\w*+) ?[(<]")
 _HANDLER = re.compile(
     r"llvm::sys::|SignalHandler|signal handler|libc[.-]|pthread|\b(?:raise|abort|gsignal|__assert\w*)\b"
@@ -34,14 +38,20 @@ _NAMED_BY_WHAT: Sequence[Kind] = (
     "out_of_resources",
     "unsupported",
 )
+_ABORTED_IN = re.compile(r"Abort was called at \d+ line in file:\s+\S*?(\w+\.\w+)$", re.MULTILINE)
 _OVERRAN = re.compile(r"^The test |time[d ]*out|ran past", re.IGNORECASE)
 _LABELLED_ERROR = re.compile(r"(?:^|: )(?:error|fatal): ", re.IGNORECASE)
-_COMPLAINT = re.compile(r"error|fatal|fail|cannot|not found", re.IGNORECASE)
+_COMPLAINT = re.compile(r"error|fatal|fail|cannot|not found|\*\*\* ", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_]{2}")
 
 
 def is_compiling(frames: Sequence[Frame]) -> bool:
-    patterns = (rulebook().compiler_frames, rulebook().compiler_callers)
-    return any(pattern.search(frame.place) for frame in frames for pattern in patterns)
+    """Loading a kernel also builds and imports its launcher, which is not the compiler's work."""
+    book = rulebook()
+    if any(book.compiler_frames.search(frame.place) for frame in frames):
+        return True
+    inner = itertools.takewhile(lambda frame: not book.set_up_frames.search(frame.place), reversed(frames))
+    return any(book.compiler_callers.search(frame.place) for frame in inner)
 
 
 def hang(frames: Sequence[Frame], headline: str) -> Finding:
@@ -71,6 +81,8 @@ def explain_signal(evidence: Evidence, signal: str) -> Finding:
         return from_hit(hit, frames, output)
     last = first_hit(book.select("hint", ["abort"]), _last_words(output)) if kind in ("segfault", "abort") else None
     what = f"{signal}: {from_hit(last, [], []).signature}" if last else signal
+    if last and (source := _ABORTED_IN.search("\n".join(_last_words(output)))):
+        what = f"{what} by {source[1]}"
     if kind in ("segfault", "abort") and (is_compiling(stack) or _died_in_a_compiler(evidence.output)):
         kind = "compiler_crash"
     if not frames and (native := next(iter(_native_functions(evidence.output)), None)):
@@ -93,13 +105,22 @@ def explain_exit(evidence: Evidence) -> Finding:
         return Finding("compiler_crash", placed(f"died in {native}", evidence.stack), evidence.ending or "")
     if evidence.ending:
         what = f"exit status {exit_status_in(evidence.ending)}"
-        said = next(filter(_LABELLED_ERROR.search, _last_words(output)), None)
+        said = _complaint(evidence, [line for line in _last_words(output) if line != evidence.ending])
         return Finding(
             "error", placed(f"{what}: {gist(said)}" if said else what, evidence.stack), said or evidence.ending
         )
     lines = output or evidence.output or [""]
     line = next((line for line in reversed(lines) if _COMPLAINT.search(line)), lines[-1])
     return Finding("error", gist(line) or "no message", line)
+
+
+def _complaint(evidence: Evidence, words: Sequence[str]) -> str | None:
+    """What a command said of its failure. A worker's output is a test's, and may be about anything."""
+    labelled = filter(_LABELLED_ERROR.search, words)
+    if is_workers_exit(evidence.ending or ""):
+        return next(labelled, None)
+    worded = [line for line in words if _WORD.search(line)]
+    return next(itertools.chain(labelled, filter(_COMPLAINT.search, worded), reversed(worded)), None)
 
 
 def _device_fault(evidence: Evidence) -> Hit | None:

@@ -27,10 +27,14 @@ _SIGNALLED = re.compile(
     r"(SIG[A-Z0-9]{2,8}\b|(?<=signal )\d{1,2}\b)"
 )
 _EXITED = re.compile(r"\b(?:exited with (?:status|code)|(?:with|Got) exit (?:status|code):?|exitcode *:) (-?\d{1,3})\b")
-_WINDOWS = re.compile(r"Windows fatal exception: (?:access violation|stack overflow)|.{0,80}exit code.{0,20}0xC0000005")
+_BAD_ACCESS = re.compile(
+    r"!+ Segfault encountered|Windows fatal exception: (?:access violation|stack overflow)"
+    r"|.{0,80}exit code.{0,20}0xC0000005"
+)
 _TIMED_OUT = re.compile(
     r"\++ Timeout \++$|Timeout \(\d+:\d\d:\d\d[.\d]*\)!|The (?:job|action) .{0,200}(?:maximum execution time|timed out)"
     r"|ERROR: Job failed: execution took longer|Build timed out|slurmstepd: .{0,200}DUE TO TIME LIMIT"
+    r"|Too long with no output|Command took >\d+min"
     r"|.{0,80}(?:with|Got) exit (?:status|code):? 124\b"
 )
 _HINT = re.compile(r"SIG|signal|exit")
@@ -48,7 +52,7 @@ def signal_in(line: str) -> str | None:
     _, fatal, reason = line.partition("Fatal Python error: ")
     if fatal:
         return next((name for words, name in _DESCRIBED.items() if reason.startswith(words)), "SIGABRT")
-    if _WINDOWS.match(line):
+    if _BAD_ACCESS.match(line):
         return "SIGSEGV"
     if shell := _SHELL.match(line):
         return _DESCRIBED.get((shell[1] or shell[2]).capitalize())

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from crosswarp.triage.deaths import hang, is_compiling
 from crosswarp.triage.evidence import Evidence, Frame, Raised
 from crosswarp.triage.findings import Finding, from_hit
-from crosswarp.triage.messages import reason, statements
+from crosswarp.triage.messages import kernel_statement, reason, statements
 from crosswarp.triage.rules import KINDS, Hit, Strength, first_hit, rulebook
-from crosswarp.triage.signatures import gist, own_frame, placed
+from crosswarp.triage.signatures import gist, own_frame, placed, status_in
 
 ASSERTIONS = ("AssertionError", "Failed")
-LOOKUPS = ("KeyError", "AttributeError", "StopIteration")
+LOOKUPS = ("KeyError", "AttributeError", "StopIteration", "Empty")
 _ASKS_FOR_A_DEVICE = re.compile(r"assert torch\.\w+\.(?:is_available\(\)|device_count\(\) *>=? *\d)(?:,|$)")
+_COMPARING = re.compile(r"compar|allclose|parity|(?:verify|check|assert)\w*_(?:close|accura|res|out|grad|eq|same|corr)")
+_DIFFERING = re.compile(r"differ|disagree|diverge|mismatch|n[o']t match|wrong|incorrect|not raised", re.IGNORECASE)
 _CHECKING = re.compile(r"test|check|assert|compar|close|verif|expect|equal|match|valid|bench|helper|main|<module>")
 
 
@@ -58,14 +60,17 @@ def _unnamed(evidence: Evidence, messages: list[list[str]], frames: list[Frame])
     own = own_frame(root.frames)
     in_test = asserted and own is not None and (own.is_test or own.file.startswith("test_"))
     hints = book.select("hint", [kind for kind in KINDS if kind != "abort"])
-    if not (in_test or root.type in LOOKUPS) and (
-        hit := first_hit(hints, [messages[index][0], line, *_reraised(messages[index])])
-    ):
+    name = messages[index][0].partition(":")[0].rpartition(".")[2]
+    if own and own is root.frames[-1] and _reports_a_difference(own, name, text):
+        return _mismatch(evidence, line, text, frames)
+    if not (in_test or name in LOOKUPS) and (hit := first_hit(hints, [messages[index][0], line])):
         if hit.rule.kind == "mismatch":
             return _mismatch(evidence, line, text, frames)
         return hang(frames, line) if hit.rule.kind == "hang" else from_hit(hit, frames, evidence.output)
-    name = messages[index][0].partition(":")[0].rpartition(".")[2]
-    what = ": ".join(filter(None, (name, gist(text, evidence.parameters)))) if name.isidentifier() else gist(line)
+    # torch has renamed the type of its drivers' errors.
+    name = "RuntimeError" if name == "AcceleratorError" else name
+    said = status_in(text) or gist(text, evidence.parameters)
+    what = ": ".join(filter(None, (name, said))) if name.isidentifier() else gist(line)
     if book.compiler_frames.search(place):
         return Finding("compiler_crash", placed(what or "no message", frames), line)
     if _sets_up(root) or (asserted and own and _ASKS_FOR_A_DEVICE.match(own.source)):
@@ -75,9 +80,13 @@ def _unnamed(evidence: Evidence, messages: list[list[str]], frames: list[Frame])
     return Finding("error", placed(what or "no message", frames), line)
 
 
-def _reraised(lines: Sequence[str]) -> Sequence[str]:
-    """torch.compile ends its own line with "raised:", and quotes the real exception on the next."""
-    return lines[1:2] if lines[0].endswith(":") else []
+def _reports_a_difference(frame: Frame, type_name: str, text: str) -> bool:
+    """A test or a helper that compares may raise any exception in place of an assertion."""
+    if not frame.source.startswith("raise ") or type_name not in ("RuntimeError", "ValueError", "Exception"):
+        return False
+    if _COMPARING.search(frame.function) and not frame.is_test:
+        return not re.search(r"support|unknown|invalid", text, re.IGNORECASE)
+    return "test" in frame.file and _DIFFERING.search(text) is not None
 
 
 def _telling(chain: Sequence[Raised]) -> int:
@@ -112,16 +121,26 @@ def _inside_library(raised: Raised) -> bool:
 
 
 def _rejected_kernel(chain: Sequence[Raised], messages: list[list[str]], frames: list[Frame]) -> Finding:
-    line, text = next((said for lines in messages if (said := reason(lines))[1]), (messages[0][0], chain[0].type))
+    unexplained = (messages[0][0], f"{chain[0].type} {kernel_statement(chain[0])}")
+    line, text = next((said for lines in messages if (said := reason(lines))[1]), unexplained)
     return Finding("compile_error", placed(gist(text) or "kernel rejected", frames), line)
 
 
 def _mismatch(evidence: Evidence, line: str, text: str, frames: list[Frame]) -> Finding:
     """Checks share helpers and messages, so the test's own statement is what tells them apart."""
     test = next((frame for frame in frames if frame.is_test), None) or own_frame(frames)
-    statement = gist(re.split(r"""  #|, f?["']""", test.source)[0][:80]) if test else ""
+    statement = _statement(test) if test else ""
+    # Tests often leave their checks to one function beside them.
+    beside = [frame for frame in frames if test and frame.path == test.path and frame.function != test.function]
+    if test and test.is_test and beside and beside[-1].source:
+        statement = f"{statement[:60]} > {_statement(beside[-1])}"
     if test and test is frames[-1] and re.match(r"assert .*[^(\\]$", statement):
         text = ""  # A message would add only the values of this run.
+    text = text.replace("Scalars are not", "Tensor-likes are not")
     what = " at ".join(filter(None, (gist(text, evidence.parameters), statement))) or "assertion failed"
     where = test or evidence.test
     return Finding("mismatch", f"{what} in {where}" if where else what, line)
+
+
+def _statement(frame: Frame) -> str:
+    return gist(re.split(r"""  #|, f?["']""", frame.source)[0][:80])

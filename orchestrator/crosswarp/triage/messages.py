@@ -1,16 +1,21 @@
 """The lines of an exception's message that state facts, without the source code and values that it quotes."""
 
+import itertools
 import re
 
 from crosswarp.triage.evidence import Raised
 
 _KERNEL_POSITION = re.compile(r"\bat \d+:\d+:")
 _TYPED = re.compile(r"[A-Za-z_][\w.]*+:(?: |$)")
+_RERAISED = re.compile(
+    r"(?:[\w.]*(?:InductorError|LoweringException|InternalTorchDynamoError): )++(?=[\w.]++:)"
+    r"|[\w.]*BackendCompilerFailed: .* raised:$"
+)
 _REPR = re.compile(r"""\w++\((["'])(.*)\1\)$""")
 
 
 def statements(raised: Raised) -> list[str]:
-    lines = raised.lines
+    lines = _unwrapped(raised.lines)
     # A SyntaxError quotes the source first, and names itself last.
     if lines[0].startswith('File "'):
         return [next((line for line in map(str.strip, lines) if _TYPED.match(line)), lines[0])]
@@ -29,6 +34,22 @@ def statements(raised: Raised) -> list[str]:
         elif line.strip() and not in_frame:
             kept.append(line.strip())
     return kept or [raised.type]
+
+
+def _unwrapped(lines: list[str]) -> list[str]:
+    """torch.compile quotes the real exception after its own type, or on the next line."""
+    while wrapper := _RERAISED.match(lines[0]):
+        rest = list(itertools.dropwhile(lambda line: not line, [lines[0][wrapper.end() :], *lines[1:]]))
+        if not rest:
+            break
+        lines = rest
+    return lines
+
+
+def kernel_statement(raised: Raised) -> str:
+    """The line of a kernel that Triton points at."""
+    above = [line for line, below in itertools.pairwise(raised.lines) if below.strip() == "^"]
+    return above[-1].strip() if above else ""
 
 
 def _before_introspection(lines: list[str]) -> list[str]:

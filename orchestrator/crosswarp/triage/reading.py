@@ -26,6 +26,8 @@ _EXCEPTION_NAME = re.compile(
 _SUMMARY = re.compile(r"(?:FAILED|ERROR) (?:\[[\d.]++s\] )?\S+\.py(?:::|$| )")
 _PROGRESS = re.compile(r"[^\s:]++::[\w:]++(?:\[.*?\](?= |$))? ?")
 _THREAD = re.compile(r"(Current thread|Thread|Stack) .{0,100}\(most recent call first\)|~+ Stack of ")
+_QUOTES_A_CHILD = re.compile(r"occurred in a subprocess:|terminated with the following error:|Caught \w+ in .* \d+\.$")
+_TRACEBACK = ("Traceback (most recent call last):", "  Traceback (most recent call last)")
 _CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
 
 
@@ -34,6 +36,18 @@ def read(log: str) -> Evidence:
     for line in clean_lines(log):
         reader.feed(line)
     return reader.finish()
+
+
+def _quotes_a_child(raised: Raised) -> bool:
+    return raised.type != "AssertionError" and any(map(_QUOTES_A_CHILD.search, raised.lines[:3]))
+
+
+def _with_child(raised: Raised) -> list[Raised]:
+    """pytest marks a quoted traceback as part of the message."""
+    start = next((index for index, line in enumerate(raised.lines) if index and line.endswith(_TRACEBACK)), None)
+    if start is None or not _quotes_a_child(raised):
+        return [raised]
+    return [*read("\n".join(raised.lines[start:])).chain, Raised(raised.lines[:start], raised.frames)]
 
 
 def title_in(line: str) -> str | None:
@@ -50,6 +64,8 @@ class _Reader:
         """By where it stood: pytest's first chain, and the last of each other sort."""
         self.chain: list[Raised] = []
         self.chained = False
+        self.quoting = False
+        """The next exception is another process's, and caused the one whose message quotes it."""
         self.frames: list[Frame] = []
         self.entry = Frame("", "")
         """In pytest's long style a frame's place follows its source, and its exception too."""
@@ -60,6 +76,8 @@ class _Reader:
         self.unsorted: list[str] = []
         """Output and indented lines, in order. Where no traceback turns up, indentation does not mean source."""
         self.threads: list[tuple[bool, list[Frame]]] = []
+        self.listing = False
+        """pytest-timeout lists a thread's frames as a traceback does, the innermost last."""
         self.died_in_report = False
 
     def feed(self, line: str) -> None:
@@ -108,23 +126,25 @@ class _Reader:
             lines.append(stripped)
 
     def _raised(self, sort: str, lines: list[str]) -> Raised:
-        if not self.chained:
+        if not (self.chained or self.quoting):
             self.chain = []
         if sort != "pytest" or sort not in self.chains:
             self.chains[sort] = self.chain
         raised = Raised(lines, self.frames)
-        self.chain.append(raised)
+        self.chain.insert(len(self.chain) - self.quoting, raised)
+        self.quoting = False
         self.frames, self.chained, self.in_traceback, self.message = [], False, False, None
         return raised
 
     def _line(self, line: str) -> None:
         if line.startswith(_CHAINED):
             self.chained, self.message = True, None
-        elif line.endswith(("Traceback (most recent call last):", "  Traceback (most recent call last)")):
-            self.frames, self.in_traceback, self.message = [], True, None
+        elif line.endswith(_TRACEBACK):
+            self.quoting |= self.message is not None and _quotes_a_child(self.message)
+            self.frames, self.in_traceback, self.message, self.listing = [], True, None, False
         elif thread := _THREAD.match(line):
             self.threads.append((thread[1] == "Current thread", []))
-            self.message = None
+            self.message, self.listing = None, thread[1] is None
         elif frame := _PYTHON_FRAME.match(line):
             self._python_frame(Frame(frame[1].replace("\\", "/"), frame[3] or ""), dumped=frame[2] is None)
         elif frame := _NOTEBOOK_FRAME.match(line) or _RICH_FRAME.match(line):
@@ -152,6 +172,8 @@ class _Reader:
             if not self.threads:
                 self.threads.append((True, []))
             self.threads[-1][1].append(frame)
+        elif self.listing:
+            self.threads[-1][1].insert(0, frame)
         else:
             # Where a SyntaxError points is no frame, and pytest's styles do not list it as one.
             self.frames += [frame] if frame.function else []
@@ -223,7 +245,7 @@ class _Reader:
     def finish(self) -> Evidence:
         found, chains = self.found, self.chains
         reported = chains.get("pytest") or chains.get("report") or chains.get("summary")
-        found.chain = reported or chains.get("output", [])
+        found.chain = [each for raised in reported or chains.get("output", []) for each in _with_child(raised)]
         found.failed_earlier = bool(reported) and self.died_in_report
         if reported and not self.died_in_report:
             # The test lived to raise, so a death in its output is a child process's.

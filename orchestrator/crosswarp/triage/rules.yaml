@@ -14,10 +14,15 @@
 survived:
   - "warning"
   - "[warn"
+  - "[info]"
+  - "info     "
   - "autotuning failed"
   - "retrying"
   - "falling back"
+  - "falls back"
+  - "fell back"
   - "fallback to"
+  - "attempt to recover"
   - "skipping"
   - "ignoring"
   - "will retry"
@@ -58,7 +63,7 @@ frames:
     - 'torch/utils/cpp_extension\.py|torch/_ops\.py:load_library|ctypes/__init__\.py'
   # Over a line of a native stack.
   compiler_natives:
-    - '\b(?:mlir|llvm|IGC|vISA|SPIRV|lld)::|lib(?:igc|igdfcl|ocloc|amd_comgr|nvidia-ptxjit|nvrtc|nvJitLink|LLVM)'
+    - '\b(?:mlir|llvm|IGC|vISA|SPIRV|lld)::|_ZN\d+(?:mlir|llvm|IGC|vISA)\d|/IGC/|lib(?:igc|igdfcl|ocloc|amd_comgr|nvidia-ptxjit|nvrtc|nvJitLink|LLVM)'
 
 rules:
   # First, because these messages go on to quote values and expected errors.
@@ -81,6 +86,9 @@ rules:
       - "Backward is not reentrant"
       - "Jacobian computed with forward mode mismatch"
       - "are not equal!"
+      - "Booleans mismatch: "
+      - "Object comparison failed: "
+      - "Exception: * not raised"
       - "AssertionError: * unexpectedly found in "
       - "AssertionError: * not triggered"
 
@@ -92,7 +100,8 @@ rules:
   - kind: device_fault
     name: illegal memory access
     when: ["illegal memory access", "cudaErrorIllegalAddress", "hipErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS",
-           "CUDA_EXCEPTION_14", "Warp Illegal Address", "Warp Out-of-range Address"]
+           "CUDA_EXCEPTION_14", "Warp Illegal Address", "Warp Out-of-range Address",
+           "Triton Error*: 700", "CUDA error 700", "CUDA error: 700", "HIP error 700"]
   - kind: device_fault
     name: device-side assert
     when: ["device-side assert triggered", "cudaErrorAssert", "CUDA_ERROR_ASSERT"]
@@ -161,6 +170,8 @@ rules:
       - "Invalid __global__ "
       - "Invalid __shared__ "
       - "Invalid __local__ "
+      - "AddressSanitizer: * on amdgpu device"
+      - "DeviceSanitizer: "
       - "cudaErrorLaunchTimeout"
       - "CUDA_ERROR_LAUNCH_TIMEOUT"
       - "cudaErrorECCUncorrectable"
@@ -255,7 +266,11 @@ rules:
       - "cudaErrorMemoryAllocation"
       - "hipErrorOutOfMemory"
       - "CUDA_ERROR_OUT_OF_MEMORY"
-      - "_STATUS_ALLOC_FAILED"
+      - "_ALLOC_FAILED"
+      - "_ALLOCATION_FAILED"
+      - "_status_memory_error"
+      - "dnnl_out_of_memory"
+      - "hipErrorMemoryAllocation"
       - "MEM_OBJECT_ALLOCATION_FAILURE"
       - "Allocation is out of device memory"
       - "HSA_STATUS_ERROR_OUT_OF_RESOURCES"
@@ -264,6 +279,7 @@ rules:
       - "ErrorOutOfDeviceMemory"
       - "Cuda failure 2 "
       - "Failed to CUDA calloc"
+      - "Memory not available to allocate"
       - "Failed to allocate*device memory"
   - kind: out_of_memory
     name: allocation larger than the device allows
@@ -281,6 +297,8 @@ rules:
       - "LLVM ERROR: out of memory"
       - "Out of memory: Killed process"
       - "oom-kill"
+      - "oom_kill"
+      - "paging file is too small"
       - "OOMKilled"
       - "Killed signal terminated program"
       - "CL_OUT_OF_HOST_MEMORY"
@@ -311,6 +329,9 @@ rules:
     keep: '(cannot import name \S{1,80} from \S{1,80})'
     when: ["cannot import name"]
   - kind: environment
+    keep: '(cannot find -l[\w+.-]{1,80})'
+    when: ["cannot find -l"]
+  - kind: environment
     when:
       - "No module named"
       - "No CUDA GPUs are available"
@@ -339,6 +360,7 @@ rules:
       - "exclusive-thread device already in use"
       - "shared object initialization failed"
       - "PTX JIT compilation was disabled"
+      - "error: MPS "
       - "MPS client failed to connect"
       - "MPS server is not ready"
       - "No GPU devices available"
@@ -356,7 +378,22 @@ rules:
       - "ERROR_UNSUPPORTED_VERSION"
       - "ERROR_COMPILER_NOT_AVAILABLE"
       - "ERROR_PLATFORM_NOT_FOUND"
+      - "PLATFORM_NOT_FOUND_KHR"
+      - "zeInit*failed"
+      - "hsa_init*failed"
+      - "cuInit*failed"
+      - "not supported on Python"
+      - "device < num_gpus"
+      - "pthread_create failed"
+      - "unrecognized command*line option"
+      - "generic_type: * already registered"
       - "_STATUS_SUBLIBRARY_"
+      - "_VERSION_MISMATCH"
+      - "_STATUS_RUNTIME_PREREQUISITE_MISSING"
+      - "_STATUS_LICENSE_ERROR"
+      - "module 'torch._C' has no attribute '_cuda_"
+      - "module 'torch._C' has no attribute '_xpu_"
+      - "Unknown backend device"
       - "NVMLError_"
       - "Cannot find backend for"
       - "Backend device '*' is not active"
@@ -397,10 +434,10 @@ rules:
       - "Failed to find C compiler"
       - "Failed to find C++ compiler"
       - "No working C++ compiler"
+      - "InvalidCxxCompiler"
       - "Cannot find ptxas"
       - "Cannot find a working triton"
       - "cannot found!"
-      - "cannot find -l"
       - "cannot locate libamdhip64"
       - "ROCm linker*not found"
       - "CUDA_HOME environment variable is not set"
@@ -549,13 +586,35 @@ rules:
       - "No code object* for"
       - "not have the*aspect"
 
+  # The rest of the vendors' tables. They spell the same few conditions in their own ways.
+  - kind: device_fault
+    when: &statuses [cudaError, hipError, _ERROR_, _STATUS_, CL_, CUFFT_]
+    keep: &status '(\b(?:(?:cuda|hip)Error|\w{1,20}_(?i:error|status)_|CL_|CUFFT_)\w+)'
+    about: ['\w{1,40}(?:(?:un|not)correctable|error_?assert|launch_?timeout|mapping_error|events_in_wait_list|invalid_?pc)',
+            '\w{1,40}(?:hardware_?stack_?error|invalid_?address_?space|tensor_?memory_?leak|low_power_state)']
+  - kind: environment
+    when: *statuses
+    keep: *status
+    about: ['\w{1,40}(?:stub_?library|error_?mps\w{1,30}|error_?invalid_?device|shared_?object\w{1,30}|driver_?not_?(?:loaded|found))',
+            '\w{1,40}(?:system_?not_?ready|compiler_?not_?(?:found|available)|newer_?driver|not_?licensed|no_?permission|initialization_?error)',
+            '\w{1,40}(?:unsupported_?ptx_?version|compat_?not_?supported_?on_?device|devices?_?(?:unavailable|already_?in_?use))']
+  - kind: unsupported
+    when: *statuses
+    keep: *status
+    about: ['\w{1,40}(?:not_?implemented|not_?yet_?implemented|_unsupported|unsupported_?(?:limit|exec_?affinity)|_not_supported)']
+
   # The compiler. An assertion or diagnostic names the bug, wherever the kernel came from.
   - kind: compiler_crash
     name: assertion
     keep: 'Assertion [`''](.{1,400})'' failed'
     placed: false
-    when: ["llvm*Assertion `*failed", "mlir*Assertion `*failed", "triton*Assertion `*failed", "IGC*Assertion `*failed",
+    when: ["llvm*Assertion `*failed", "mlir*Assertion `*failed", "triton/*Assertion `*failed", "triton::*Assertion `*failed", "IGC*Assertion `*failed",
            "/lib/Dialect/*Assertion `*failed", "/lib/Conversion/*Assertion `*failed", "SPIRV*Assertion `*failed"]
+  - kind: compiler_crash
+    name: LLVM error
+    keep: '(Cannot select): (?:\w+: [\w,]+ = )?((?:intrinsic )?[^\s<]+)'
+    placed: false
+    when: ["LLVM ERROR: Cannot select: "]
   - kind: compiler_crash
     name: LLVM error
     keep: 'LLVM ERROR: (.*)'
@@ -641,11 +700,16 @@ rules:
        "xpu", "rocm", "amd", "nvidia", "hip", 'sm_?\d+a?', 'gfx\w+', "(?:compute|cuda) ?capability", "volta", "turing",
        "ampere", "ada", "hopper", "blackwell", 'cdna\d?', 'rdna\d?', 'mi\d{3}x?', "pvc", "dg2", "bmg", "xe2"]
 
+  - kind: unsupported
+    placed: true
+    when: [require, "needs ", "or newer", "or higher", "or later", "built for", "without targeting"]
+    about: ['sm_?\d+a?', 'gfx\w+', "compute capability", ampere, hopper, blackwell, '[cr]dna\d?']
+
   - kind: compile_error
     strength: wrapper
     when: ["CompilationError", "CompileTimeAssertionFailure", "UnsupportedLanguageConstruct",
            "exceeds triton maximum tensor numel", "Cannot access global variable", "Unsupported function referenced",
-           "Simultaneous multiple assignment"]
+           "Simultaneous multiple assignment", "@jit functions should be defined in"]
   - kind: environment
     strength: wrapper
     name: the host's compiler failed
@@ -681,6 +745,7 @@ rules:
       - "[ZE]: 0x78000011"
       - "[ZE]: 0x78000018"
       - "ERROR_INVALID_MODULE_UNLINKED"
+      - "ERROR_INVALID_KERNEL_NAME"
   - kind: compiler_crash
     strength: wrapper
     name: ptxas failed
@@ -703,11 +768,13 @@ rules:
       - "Build failed with error code"
       - "ERROR_INVALID_NATIVE_BINARY"
       - "[ZE]: 0x7800000f"
-      - "ERROR_INVALID_KERNEL_NAME"
       - "CUDA_ERROR_INVALID_PTX"
       - "Command '*llvm-spirv"
       - "Command '*spirv-"
       - "Code object build failed"
+      - "CppCompileError"
+      - "CUDACompileError"
+      - "rtc: compilation*failed"
       - "LLD invocation failed"
       - "SPIR-V translat*fail"
       - "Failed to*SPIR-V"
@@ -722,7 +789,7 @@ rules:
   # Intel's runtime says this when memory runs out, and seldom for any other resource.
   - kind: out_of_memory
     strength: wrapper
-    keep: '(\w{0,20}_OUT_OF_RESOURCES)'
+    name: OUT_OF_RESOURCES
     when: ["UR_RESULT_ERROR_OUT_OF_RESOURCES", "PI_ERROR_OUT_OF_RESOURCES", "CL_OUT_OF_RESOURCES"]
   - kind: segfault
     strength: wrapper
@@ -743,7 +810,7 @@ rules:
     when: ["Triton Error [", "CUDA error", "HIP error", "miopenStatus", "Native API failed", "UR error", "backend failed",
            "returned non-zero exit status", "NoValidChoicesError", "No valid triton configs",
            "could not create a primitive", "could not execute a primitive", "_STATUS_", "_RESULT_ERROR_", "cuDNN error",
-           "NCCL error", "CUDA driver error", "CppCompileError", "without setting an exception", "with an exception set",
+           "NCCL error", "CUDA driver error", "without setting an exception", "with an exception set",
            "initialization failed", "subprocess*exited", "terminated abruptly", "exited unexpectedly", "SubprocException",
            "ChildFailedError", "exited with error code", "RuntimeError: *failed"]
 
@@ -752,10 +819,12 @@ rules:
     keep: '(\w*(?:Error|Unsupported\w*): .*)'
     when: ["unsupported operand type", "not supported between instances", "object does not support", "unsupported format",
            "_dynamo.exc.Unsupported", "UnsupportedOperation", "unsupported pickle", "unsupported operation: ",
-           "must be on the same", "to be on the same", "TypeError: *unsupported", "maximum recursion depth"]
+           "must be on the same", "to be on the same", "TypeError: *unsupported", "maximum recursion depth",
+           "out of meta tensor", "_inductor.exc.Unsupported", "UnsupportedIndexExpr"]
   - kind: hang
     strength: hint
-    when: ["TimeoutError", "timed out after", "timed out waiting", "deadlock detected", "did not finish within",
+    when: ["TimeoutError", "timed out after", "timed out waiting", "deadlock detected", "not finish within", "not complete within",
+          
            "Error: *timed out.", ".Timeout: "]
 
   - kind: environment
@@ -779,6 +848,12 @@ rules:
       - "or one of its dependencies"
       - "specified module could not be found"
       - "Unable to locate credentials"
+      - "gated repo"
+      - "Client Error: "
+      - "Server Error: "
+      - "cache*corrupt"
+      - "corrupt*cache"
+      - "setup the*prerequisites"
       - "HTTP Error 429"
       - "HTTP Error 5"
       - "Connection reset by peer"
@@ -800,6 +875,9 @@ rules:
       - "Directory not empty"
       - "Transport endpoint is not connected"
       - "No such file or directory: *.triton/"
+      - "No such file or directory: *triton*cache"
+      - "No such file or directory: *.tmp.pid_"
+      - "No such file or directory: *torchinductor_"
       - "No such file or directory: *.so"
       - "pip install"
       - "failed to initialize"
@@ -839,13 +917,14 @@ rules:
            "Expected to not find", "values differ", "do not agree", "mismatch between*triton", "mismatch between*reference"]
   - kind: mismatch
     strength: hint
-    when: [found, detected, contain, " in ", "has ", produce, returned]
+    when: [found, detected, "contains nan", "contain nan", "contains non", "contains inf", " in ", "has ", produce, returned]
     about: [nan, "non.?finite", "inf values"]
   - kind: out_of_memory
     strength: hint
     when: ["out of memory", "failed to allocate", "unable to allocate", "not enough memory", "insufficient memory",
            "could not allocate", "cannot allocate", "allocation failed", "allocation failure", "not enough*device memory",
-           "not enough GPU memory", "free memory*is less than", "No available memory", "memory exhausted", "bad allocation"]
+           "not enough GPU memory", "free memory*is less than", "No available memory", "memory exhausted", "bad allocation",
+           "larger than the available*memory", "Tried to allocate", "insufficient resources when calling"]
   - kind: out_of_resources
     strength: hint
     when:
@@ -865,13 +944,14 @@ rules:
   - kind: out_of_resources
     strength: hint
     when: [exceed, "too large", "too many", "too much", "too big", "not enough", insufficient, "larger than", "greater than", "more than",
-           "out of", "limit", "not fit"]
+           "out of", "limit", "not fit", "requested", "needs ", "requires "]
     about: ["(?:shared|local|private|tensor|constant) memory", smem, slm, lds, tmem, "scratch(?: space)?", register, '[vsa]gpr',
             grf, "threads? per", "number of threads", "work[- ]?(?:group|item)", warp, "block ?size", barrier, "kernel argument"]
   - kind: device_fault
     strength: hint
-    when: ["fault", " hang", " hung", " lost", " reset", wedged, "not responding", unrecoverable, uncorrectable]
-    about: ["(?:gpu|device|xpu)(?: \\w+){0,3} (?:fault(?:ed)?|hang|hung|lost|reset|wedged|not responding|unrecoverable)", ecc]
+    when: ["fault", " hang", " hung", " lost", " reset", wedged, "not responding", unrecoverable, uncorrectable, suspended, removed, xid]
+    about: ["(?:gpu|device|xpu)(?: \\w+){0,3} (?:fault(?:ed)?|hang|hung|lost|reset|wedged|not responding|unrecoverable)", ecc,
+            "(?:gpu|device)(?: instance)? (?:has been|was) (?:suspended|removed)", 'xid \d+']
   - kind: unsupported
     strength: hint
     placed: true
@@ -907,6 +987,7 @@ rules:
       - "not yet available"
       - "could not create a primitive descriptor"
       - "unable to find an engine"
+      - "unable to find a valid*algorithm"
       - "does not implement"
       - "not yet implemented"
       - "isn't supported"
@@ -926,12 +1007,12 @@ rules:
     strength: hint
     placed: true
     when: ["no ", missing]
-    about: ['(?:no|missing)(?: \w+){0,2} (?:kernel|implementation|algorithm|lowering|intrinsic)s? (?:for|found|available|on)']
+    about: ['(?:no|missing)(?: \w+){0,2} (?:kernel|implementation|algorithm|lowering|intrinsic|solution|execution plan|engine)s? (?:for|found|available|on|support)']
   # No device at all, and then software of the wrong version.
   - kind: environment
     strength: hint
     when: [available, visible, found, detected, present, zero]
-    about: ['(?:no|number of)(?: [\w-]+){0,3} (?:[gx]pu|device|accelerator|platform|driver)']
+    about: ['(?:no|number of)(?: [\w-]+){0,3} (?:[gx]pu|device|accelerator|platform|driver|adapter)', "none is available"]
   - kind: environment
     strength: hint
     when: [require, needs, "newer", "older", "at least", "mismatch", "not match", "incompatible", "not compatible", "built with",
@@ -944,11 +1025,12 @@ rules:
            "not available", "unavailable", "no available", "not load", "to load", "not be loaded", "not open", "to open",
            "not initiali", "to initiali", "initialization fail", "setup failed", "not set", "too old", "outdated", "upgrade",
            "compiled without", "built without", "not compiled", "not built", "compiled with", "initialization error", "init failed", "not enabled", "was compiled", "reinstall", "initialization of",
-           "no such file", "not exist", "permission"]
+           "no such file", "not exist", "permission", "to retrieve", "not get", "not loaded", "built in"]
     about: [driver, runtime, "librar(?:y|ies)", 'lib\w+\.so', '\w+\.dll', compiler, toolkit, toolchain, header, plugin, adapter, "device ?list", "numpy is", package, extension,
             "(?:cuda|rocm|hip|xpu|sycl|oneapi|cudnn|nccl|triton|torch)[ _](?:is|was|not|home|path|root|version|support|setup|install\\w*)",
             "without (?:cuda|rocm|xpu)", "(?:cuda|rocm|hip|xpu) (?:device|unavailable)", gpu, accelerator, "level[ _-]zero", opencl, nvml, nvcc, ptxas, cuobjdump, nvdisasm,
-            hipcc, icpx, ocloc, gcc, clang, ninja, cmake, "cache dir\\w*", '/dev/\w+', "extension module"]
+            hipcc, icpx, ocloc, gcc, clang, ninja, cmake, "cache dir\\w*", '/dev/\w+', '/opt/(?:rocm|intel)\S*', '/usr/local/cuda\S*', rocminfo,
+            "[nrx]ccl", "extension module"]
   # A process's last words before SIGABRT. They sharpen the signature and leave the kind alone.
   - kind: abort
     strength: hint
