@@ -12,6 +12,8 @@ from crosswarp_jobs.jobfile.values import Filled
 from crosswarp_jobs.results import KINDS
 from crosswarp_jobs.skip_lists import split_id
 
+_WILDCARD = re.compile(r"(?<!\\)\*")
+
 
 class Expectation(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -53,6 +55,15 @@ def _entry(row: object, place: str) -> Expectation:
     return entry
 
 
+def escaped(test: str) -> str:
+    """What names this test and no other. Triton's pointer types put stars in ids, as in test_load[*fp16]."""
+    return test.replace("*", r"\*")
+
+
+def _pieces(pattern: str) -> list[str]:
+    return [piece.replace(r"\*", "*") for piece in _WILDCARD.split(pattern)]
+
+
 def dump(entries: Sequence[Expectation]) -> str:
     rows = [entry.model_dump(exclude_defaults=True) | {"link": entry.link or ""} for entry in entries]
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -64,8 +75,8 @@ class Index:
         self._exact: dict[str, list[Expectation]] = defaultdict(list)
         self._starred: dict[str, list[Expectation]] = defaultdict(list)
         for entry in entries:
-            self._exact[entry.test].append(entry)
-            if "*" in (parameters := split_id(entry.test)[2]):
+            self._exact["*".join(_pieces(entry.test))].append(entry)
+            if _WILDCARD.search(parameters := split_id(entry.test)[2]):
                 self._starred[entry.test.removesuffix(parameters)].append(entry)
 
     def naming(self, test: str) -> Iterator[Expectation]:
@@ -73,7 +84,7 @@ class Index:
         yield from self._exact.get(test, ())
         if parameters := split_id(test)[2]:
             function = test.removesuffix(parameters)
-            yield from (each for each in self._starred.get(function, ()) if _fits(each.test.split("*"), test))
+            yield from (each for each in self._starred.get(function, ()) if _fits(_pieces(each.test), test))
             yield from self._exact.get(function, ())
 
 

@@ -77,6 +77,18 @@ def test_one_command_brings_the_files_up_to_date(lab, project, job, tmp_path):
     assert (ran.verdict, [lane.stale_entries for lane in ran.result.lanes]) == ("passed", [[], []])
 
 
+def test_a_recorded_star_excuses_no_other_test(lab, project, tmp_path):
+    job = (
+        write(project, {"job.yaml": "gpus: [bmg]\npytest: tests\nexpectations: ci", "ci/B580.yaml": "[]"}) / "job.yaml"
+    )
+    outcomes = {"a.py::load[*f16]": "wrong", "a.py::load[*bf16]": "pass"}
+    lab.run(job, outcomes)
+
+    assert "B580.yaml: 1 added" in User(tmp_path).call("expect", "last", project / "ci").expect(0).stdout
+    assert lab.run(job, outcomes).verdict == "passed"
+    assert lab.run(job, outcomes | {"a.py::load[*bf16]": "wrong"}).verdict == "failed"
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [

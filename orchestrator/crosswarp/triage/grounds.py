@@ -14,6 +14,7 @@ from crosswarp_agent.workspace.git import mirror_folder
 from crosswarp_jobs import expectations, skip_lists
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.expectations import Expectation
+from crosswarp_jobs.gpu_types import canonical
 from crosswarp_jobs.grounds import BESIDE_JOB, Grounds, Lineage, Texts, place
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.lanes import LaneSpec, Source
@@ -71,7 +72,7 @@ def expectations_of(grounds: Grounds, lane: LaneSpec, source: Source | None = No
     """The file's name, and its entries for this lane. A folder has a file for each GPU type."""
     files = lane.expectations and grounds.texts(source or lane.preparation.source, lane.expectations)
     for name, text in (files or {}).items():
-        if name == lane.expectations or Path(name).stem == lane.gpu_type:
+        if name == lane.expectations or canonical(Path(name).stem) == lane.gpu_type:
             return name, [each for each in _parsed(text, name) if each.concerns(lane.suite, lane.variant)]
     return "", []
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crosswarp_jobs.expectations import Expectation, Index
+from crosswarp_jobs.expectations import Expectation, Index, escaped
 from crosswarp_jobs.results import GOOD, RunResult
 
 
@@ -18,8 +18,8 @@ def updated(old: Sequence[Expectation], result: RunResult, gpu_type: str, link: 
         if fault and (met := [entry for entry in naming if entry.kind == fault.kind]):
             needed.update(met)
         elif test.failure:
-            kind = test.failure.kind
-            added[Expectation(test=test.id, kind=kind, link=link, suite=lane.suite, variant=lane.variant)] = None
+            name, kind = escaped(test.id), test.failure.kind
+            added[Expectation(test=name, kind=kind, link=link, suite=lane.suite, variant=lane.variant)] = None
         elif test.outcome not in GOOD:
             undecided.update(naming)
     whole = not result.narrowed and not any(lane.problems or not lane.total for lane in lanes.values())
