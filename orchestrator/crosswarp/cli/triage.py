@@ -67,7 +67,8 @@ def expect(
         raise InputError(
             f"A file is for one GPU type, and run {result.run} has {len(types)}. Add --gpu, or name a folder."
         )
-    there = {canonical(file.stem): file for file in sorted([*path.glob("*.yaml"), *path.glob("*.yml")], reverse=True)}
+    found = sorted([*path.glob("*.yaml"), *path.glob("*.yml")], reverse=True)
+    there = {name: file for file in found for name in (file.stem, canonical(file.stem))}
     files = {name: path if one_file else there.get(name, path / f"{name}.yaml") for name in types}
     olds = {name: expectations.parse(_text(file), str(file)) if file.exists() else [] for name, file in files.items()}
     for name, file in files.items():

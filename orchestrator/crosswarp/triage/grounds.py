@@ -72,7 +72,7 @@ def expectations_of(grounds: Grounds, lane: LaneSpec, source: Source | None = No
     """The file's name, and its entries for this lane. A folder has a file for each GPU type."""
     files = lane.expectations and grounds.texts(source or lane.preparation.source, lane.expectations)
     for name, text in (files or {}).items():
-        if name == lane.expectations or canonical(Path(name).stem) == lane.gpu_type:
+        if name == lane.expectations or lane.gpu_type in (Path(name).stem, canonical(Path(name).stem)):
             return name, [each for each in _parsed(text, name) if each.concerns(lane.suite, lane.variant)]
     return "", []
 
