@@ -51,6 +51,34 @@ def test_last_runs_failures_come_first_but_count_only_if_they_fail_as_before(cli
     assert runs[1][0].tests()["test_case[d]"]["status"] == "known"
 
 
+def test_a_retry_that_skips_undoes_nothing_and_a_moved_test_keeps_its_retries(client, project):
+    suite = """
+        import os, pytest, helpers
+        def test_first():
+            helpers.trace("first")
+        def test_moved():
+            helpers.trace("moved")
+            assert "AGAIN" in os.environ
+            if helpers.traces()[-2:] != ["moved", "moved"] or "first" not in helpers.traces():
+                raise ValueError("not yet")
+        def test_loses_its_card():
+            if "lost" in helpers.traces():
+                pytest.skip("No CUDA GPUs are available")
+            helpers.trace("lost")
+            assert "AGAIN" in os.environ
+    """
+
+    first, _ = run(client, project, {"test_a.py": suite}, 1, "gpus=rtx4090", "retries=1")
+    lost = first.tests()["test_loses_its_card"]
+    assert (lost["outcome"], lost["status"], lost["failure"]["kind"]) == ("failed", "new", "mismatch")
+    assert "The retry was skipped" in lost["failure"]["log"]
+
+    files = {"test_a.py": suite.partition("        def test_loses")[0]}
+    second, traces = run(client, project, files, 0, "gpus=rtx4090", "retries=1", "env.AGAIN=1")
+    assert traces == ["moved", "moved", "first", "moved", "moved"]
+    assert second.tests()["test_moved"]["status"] == "flaky"
+
+
 def test_no_test_waits_behind_a_slow_one(client, project):
     """Case 30 comes in the middle of a batch, and ends only when every other test has run."""
     suite = """

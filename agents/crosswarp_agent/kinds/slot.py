@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections import Counter
 
 from crosswarp_agent.kinds.collection import Collection, report_start
 from crosswarp_agent.kinds.hand import Hand
@@ -28,12 +27,21 @@ def serve(pool: Pool, number: int) -> None:
     slot.hand.give_back()
 
 
+def _verdict(last: Finished, failures: list[Finished]) -> Finished:
+    """A retry that skips, as it may once the card is gone, does not undo the failure."""
+    if not failures or last.outcome != "skipped":
+        return last
+    output = f"The retry was skipped, so this is the attempt before it.\n{failures[-1].output}"
+    return failures[-1].model_copy(update={"seconds": last.seconds, "output": output})
+
+
 class _Slot:
     def __init__(self, pool: Pool, number: int) -> None:
         self._pool, self._lane, self._link = pool, pool.context.lane, pool.context.link
         self.hand = Hand(pool, number, pool.spares.top_up)
         self._false_starts = 0
-        self._retried: Counter[int] = Counter()
+        self._failures: dict[int, list[Finished]] = {}
+        """The failed attempts of each test that is being retried."""
 
     def run_a_worker(self) -> bool:
         """Whether another has to follow it."""
@@ -74,7 +82,7 @@ class _Slot:
             self._false_starts = 0
             if self._retry(finished):
                 return True
-            self._finish(finished, collection)
+            self._finish(_verdict(finished, self._failures.pop(position, [])), collection)
             held = 0
             if not runner.spent and time.monotonic() - weighed_at > _WEIGH_EVERY_SECONDS:
                 held, weighed_at = runner.worker.between_tests(), time.monotonic()
@@ -87,9 +95,9 @@ class _Slot:
     def _retry(self, finished: Finished) -> bool:
         if finished.outcome not in BAD or finished.ends_lane or self._lane.kind != "pytest":
             return False
-        if self._retried[finished.position] >= self._lane.retries:
+        if len(self._failures.get(finished.position, ())) >= self._lane.retries:
             return False
-        self._retried[finished.position] += 1
+        self._failures.setdefault(finished.position, []).append(finished)
         self._link.emit(finished.model_copy(update={"final": False}))
         self.hand.give_back()
         self.hand.positions.append(finished.position)
