@@ -53,7 +53,7 @@ class Meter:
         self._before = self._log.clocks()
 
     def postpone(self, seconds: float) -> None:
-        """That much of the time since `start` went to other tests, which compiled nothing."""
+        """That much of the time since `start` went to other tests, which compiled nothing, or to a debugger."""
         self._limit = dataclasses.replace(self._limit, since=self._limit.since + seconds)
 
     def overrun(self) -> Limit | None:

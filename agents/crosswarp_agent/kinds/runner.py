@@ -171,6 +171,7 @@ class Runner:
         self._catch_up(current, ahead)
         self.spent = self.dead = True
         phase = self._progress.phase
+        meter.postpone(message.postmortem_seconds)
         reading = meter.read(current.position if phase and announce else None, message)
         return _died_in(current.position, message, phase, earlier, reading) if phase else message
 
