@@ -11,7 +11,12 @@ from crosswarp_jobs.compiles import Value
 Judgement = Literal["slower", "faster", "same", "noisy"]
 Subject = Literal["benchmark", "test", "compile"]
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "seconds": 1.0}
+_SECONDS = {
+    prefix + word: scale
+    for scale, prefixes in ((1e-9, "n nano"), (1e-6, "u µ μ micro"), (1e-3, "m milli"), (1.0, ""))
+    for prefix in prefixes.split(" ")
+    for word in ("s", "sec", "secs", "second", "seconds")
+}
 
 
 class Named(BaseModel):

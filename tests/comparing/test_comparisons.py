@@ -96,6 +96,19 @@ def test_a_large_slowdown_on_a_disturbed_card_does_not_pass_the_gate(lab, projec
     assert "a may be: 3.00x, but the card was throttled" in result.lanes[1].error
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "ratio", "reason"),
+    [("msec", "microseconds", 2, None), ("MB", "KB", None, "the baseline's unit is MB, and the variant's KB")],
+)
+def test_a_shape_in_another_unit_is_converted_or_says_why_not(lab, project, old, new, ratio, reason):
+    job = f"{VARIANTS}fail_on: slower"
+
+    result = bench(lab, project, measured({"a": 1}, old), measured({"a": 2000}, new), job=job)
+
+    assert [(each.ratio, each.reason) for each in result.comparisons] == [(ratio, reason)]
+    assert result.verdict == "failed"
+
+
 def test_a_gated_lane_with_no_baseline_does_not_pass(lab, project):
     job = "bench: b\ngpus: [a770, bmg]\nvariants: {old: {gpus: a770}, new: {}}\nbaseline: old\nfail_on: slower"
     run = lab.start(write(project, {"job.yaml": job}) / "job.yaml")

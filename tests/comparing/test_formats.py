@@ -61,6 +61,9 @@ def test_the_native_form_keeps_what_is_wrong_with_a_shape(tmp_path):
         ("mm", "x,tokens,Triton (),Torch ()\n8,9,2.5,1", {}, "x=8 tokens=9", "", False),
         ("mm", "B,N_CTX,causal,Triton,Torch\n1,2,True,2.5,1", {}, "B=1 N_CTX=2 causal=True", "", False),
         ("mm", "N,v1,Triton\n8,1,2.5", {}, "N=8", "", False),
+        ("mm", "x,tokens,Triton (cycles)\n8,9,2.5", {}, "x=8 tokens=9", "cycles", False),
+        ("mm-tflops", "M,Triton (Perf),Torch (Perf)\n8,2.5,1", {}, "M=8", "Perf", True),
+        ("mm-tflops", "M,Triton (Time (ms))\n8,2.5", {}, "M=8", "ms", False),
         ("mm-tflops", "M,Triton,Torch (naive)\n8,2.5,1", {}, "M=8", "", True),
         ("mm", "x,tokens,Triton\n8,9,2.5", {"params": ["x", "tokens"], "unit": "GB/s"}, "x=8 tokens=9", "GB/s", True),
     ],
@@ -70,6 +73,25 @@ def test_perf_report(tmp_path, name, text, csv, label, unit, higher):
 
     own = found[f"{name} {label} provider=Triton"]
     assert (own.level, own.unit, own.higher_is_better, problems) == (2.5, unit, higher, [])
+
+
+def test_a_table_with_no_plot_name_is_read(tmp_path):
+    assert list(read(tmp_path, {".csv": "N,A (ms)\n1,2"})[0]) == ["perf_report N=1 provider=A"]
+
+
+def test_a_native_rate_is_better_when_higher_unless_it_says_otherwise(tmp_path):
+    lines = """
+        {"name": "rate", "params": {"T": 8.0}, "value": 1, "unit": "TFLOPS"}
+        {"name": "traffic", "value": 1, "unit": "GB/s", "higher_is_better": false}
+        {"name": "step", "value": 1, "unit": "ms/step"}
+    """
+    found, _ = read(tmp_path, {"r.jsonl": lines})
+
+    assert [(name, each.higher_is_better) for name, each in found.items()] == [
+        ("rate T=8", True),
+        ("traffic", False),
+        ("step", False),
+    ]
 
 
 def test_a_jobs_own_json_is_left_alone(tmp_path):
@@ -87,6 +109,7 @@ def test_pytest_benchmark_and_flash_linear_attention(tmp_path):
         {"fullname": "t.py::test_a[8]", "params": {"n": 8}, "stats": {"median": 2, "data": list(range(1, 1002))}},
         {"fullname": "t.py::test_b[f0]", "params": {"f": "UNSERIALIZABLE[<f at 0x1>]"}, "stats": {"median": 2}},
         {"fullname": "t.py::test_c", "params": None},
+        {"fullname": "t.py::test_d[d0]", "params": {"d": "UNSERIALIZABLE[torch.float16]"}, "stats": {"median": 2}},
     ]
     row = {"op": "chunk_gla", "mode": "fwd", "B": 1, "T": 8192, "median_ms": 1.5, "p20_ms": 1.4, "p80_ms": 1.6}
     files = {"a.json": {"benchmarks": entries}, "b.json": {"machine_info": {}, "results": [row]}}
@@ -96,6 +119,7 @@ def test_pytest_benchmark_and_flash_linear_attention(tmp_path):
     assert {name: (each.level, each.unit, len(each.values)) for name, each in found.items()} == {
         "t.py::test_a[8] n=8": (501, "s", 101),
         "t.py::test_b[f0]": (2, "s", 1),
+        "t.py::test_d[d0] d=torch.float16": (2, "s", 1),
         "chunk_gla mode=fwd B=1 T=8192": (1.5, "ms", 1),
     }
     assert problems == ["a.json: entry 3 of benchmarks cannot be read: it has no 'stats'."]

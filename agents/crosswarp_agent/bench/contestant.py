@@ -3,8 +3,10 @@
 import dataclasses
 import shutil
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
+from crosswarp_agent.bench.formats import is_unit
 from crosswarp_agent.bench.instruments import Instruments
 from crosswarp_agent.bench.reading import read_results
 from crosswarp_agent.compiles.meter import Reading
@@ -15,7 +17,7 @@ from crosswarp_agent.processes.commands import Exit
 from crosswarp_agent.processes.tree import signal_name
 from crosswarp_jobs import ratios
 from crosswarp_jobs.events import Collected, Finished, Logged, Noted, Problem, Started
-from crosswarp_jobs.measurements import Measured
+from crosswarp_jobs.measurements import Measured, Series
 from crosswarp_jobs.repeats import hash_seed
 
 
@@ -56,12 +58,7 @@ class Contestant:
                 rounds[number] = ratios.cost(each, each.level)
         if number == 1:
             report_compiles(results, self.link)
-            guessed = [
-                each for each in series if "provider" in each.params and not (each.unit or each.higher_is_better)
-            ]
-            if guessed and self.lane.compare.csv.higher_is_better is None:
-                text = f"{guessed[0].name} has no unit, so lower counts as better. If it is a rate, set compare.csv."
-                self.link.emit(Noted(message=text))
+            self._note_a_guess(series)
         shutil.rmtree(results, ignore_errors=True)
         # A process that died may have left half a line, which is no further fault.
         for problem in [each for each in problems if each not in self._told] if ended.ok else ():
@@ -70,6 +67,14 @@ class Contestant:
         self.out = not ended.ok or not any(self.levels.values())
         if not ended.ok:
             self._fail(number, ended, reading, found)
+
+    def _note_a_guess(self, series: Sequence[Series]) -> None:
+        costs = (each for each in series if "provider" in each.params and not each.higher_is_better)
+        guessed = next((each for each in costs if not is_unit(each.unit)), None)
+        if guessed and self.lane.compare.csv.higher_is_better is None:
+            why = f'is in "{guessed.unit}"' if guessed.unit else "has no unit"
+            text = f"{guessed.name} {why}, and lower counts as better. If not, set compare.csv.higher_is_better."
+            self.link.emit(Noted(message=text))
 
     def _context_for(self, number: int, results: Path) -> Context:
         """Only the first process carries the probe. A hash seed of its own would be a variant's lasting luck."""

@@ -15,6 +15,8 @@ from crosswarp_jobs.measurements import Named
 
 _EXAMPLE = '{"name": "attn", "params": {"T": 1024}, "value": 1.31, "unit": "ms"}'
 _RATE = re.compile(r"flop|[kmgt]ops|/ ?s(ec(ond)?)?\b|[kmgt]i?bps|per sec|throughput|bandwidth|speed-?up", re.I)
+_COST = re.compile(r"\b([nuµμm]?s(ecs?)?|[KMG]i?B|bytes)\b|second|time|latency|duration|cycles|memory", re.I)
+_NAMED_OBJECT = re.compile(r"UNSERIALIZABLE\[([\w.]+)\]")
 _UNIT_IN_LABEL = re.compile(r"[(\[]\s*([^()\[\]]+?)\s*[)\]]$")
 _SHAPE_NAME = re.compile(
     r"(?![vV]\d)[A-Za-z]\d?|[A-Z]{1,2}(_[A-Z]+)+"
@@ -51,6 +53,9 @@ def _native_line(line: str) -> Sample:
     of = Named.model_validate({name: value for name, value in fields.items() if value is not None})
     if not of.name.strip():
         raise ValueError("name is empty")
+    of.params = {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in of.params.items()}
+    if fields.get("higher_is_better") is None:
+        of.higher_is_better = bool(_RATE.search(of.unit))
     if fields.get("error") is not None and (fields["error"] or "value" not in fields):
         return Sample(of, error=str(fields["error"]) or "It failed.")
     if "value" not in fields:
@@ -91,7 +96,8 @@ def perf_report(text: str, name: str, hints: CsvKeys) -> Found:
             label = label or hints.unit
             unit = found[1] if (found := _UNIT_IN_LABEL.search(label)) else label
             rate = hints.higher_is_better
-            rate = bool(_RATE.search(label or f"{name} {provider}")) if rate is None else rate
+            if rate is None:
+                rate = bool(_RATE.search(label if is_unit(label) else f"{name} {provider}"))
             of = Named(name=name, params={**params, "provider": provider}, unit=unit, higher_is_better=rate)
             try:
                 yield Sample(of, _number(cell.strip()))
@@ -115,14 +121,15 @@ def _shape_columns(header: Sequence[str], named: Sequence[str]) -> int:
         return count
     labels = [(heading, _provider(heading)) for heading in header]
     alike = [provider != heading and label == labels[-1][1][1] for heading, (provider, label) in labels]
-    if alike[-1] and (alike[-2] or not labels[-1][1][1] or _is_unit(labels[-1][1][1])):
+    if alike[-1] and (alike[-2] or not labels[-1][1][1] or is_unit(labels[-1][1][1])):
         return max(1, alike.index(True))
     shapes = [not heading or bool(_SHAPE_NAME.fullmatch(heading)) for heading in header[:-1]]
     return max(1, [*shapes, False].index(False, 1))
 
 
-def _is_unit(label: str) -> bool:
-    return bool(_RATE.search(label) or re.search(r"\b([nuµm]?s|[KMG]i?B|time|latency)\b", label, re.I))
+def is_unit(label: str) -> bool:
+    """One that tells whether higher is better."""
+    return bool(_RATE.search(label) or _COST.search(label))
 
 
 def _typed(cell: str) -> str | int | float | bool:
@@ -154,9 +161,10 @@ def document(text: str) -> Found:
 
 
 def _pytest_benchmark(entry: dict[str, Any]) -> Iterator[Sample]:
-    name, params = str(entry.get("fullname") or entry["name"]), entry.get("params") or {}
-    # An object is written with its address, which is another in each process. The test's id stays the same.
-    params = {} if "UNSERIALIZABLE" in json.dumps(params) else params
+    name, text = str(entry.get("fullname") or entry["name"]), json.dumps(entry.get("params") or {})
+    # A dtype is written by its name, but most objects with an address, which is another in each process.
+    text = _NAMED_OBJECT.sub(r"\1", text)
+    params = {} if "UNSERIALIZABLE" in text else json.loads(text)
     of, stats = Named(name=name, params=params, unit="s"), entry["stats"]
     for value in stats.get("data") or [stats["median"] if "median" in stats else stats["mean"]]:
         yield Sample(of, _number(value))

@@ -24,7 +24,7 @@ def read_results(folder: Path, csv: CsvKeys) -> tuple[list[Series], list[str]]:
     shapes: dict[str, list[Sample]] = {}
     problems = []
     for path in sorted(folder.rglob("*")):
-        if path.suffix in (".jsonl", ".csv", ".json") and not path.name.endswith(".compiles.jsonl"):
+        if path.name.endswith((".jsonl", ".csv", ".json")) and not path.name.endswith(".compiles.jsonl"):
             name = _text(str(path.relative_to(folder)))
             for found in _read(path, name, csv):
                 if isinstance(found, str):
@@ -68,10 +68,11 @@ def _read(path: Path, name: str, csv: CsvKeys) -> Iterator[Sample | str]:
             yield f": larger than {format_size(_MOST_BYTES)}."
         elif not (text := path.read_bytes().decode("utf-8-sig", "replace")).strip():
             return
-        elif path.suffix == ".csv":
-            yield from formats.perf_report(text, name.removesuffix(".csv"), csv)
+        elif name.endswith(".csv"):
+            # With an empty plot_name, which asks for no plot, Triton writes ".csv".
+            yield from formats.perf_report(text, name.removesuffix(".csv").rstrip("/") or "perf_report", csv)
         else:
-            yield from formats.native(text) if path.suffix == ".jsonl" else formats.document(text)
+            yield from formats.native(text) if name.endswith(".jsonl") else formats.document(text)
     except OSError as error:
         yield f": {error.strerror}."
 

@@ -56,6 +56,8 @@ def _with_newer_script(order: Order, lender: str, newer: Path, host: Host, link:
     prepare(order, host, link, steps)
     borrowing.borrow(paths, Preparer(order, host, steps).folder, newer)
     link.emit(Noted(message=f"Taken from the newer source: {', '.join(paths)}."))
+    if not order.lane.compare.newer:
+        link.emit(Noted(message="If that needs other new files, name them or their folder in compare.newer."))
     return order
 
 

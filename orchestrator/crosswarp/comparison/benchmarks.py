@@ -28,8 +28,8 @@ def compare_benchmarks(before: Side, after: Side, threshold: float, pairings: in
         found = (ratios.interleaved if turns else ratios.apart)(_levels(old), _levels(new), threshold, family)
         troubles = [text for each, who in ((old, "baseline"), (new, "variant")) if (text := _trouble(each, who))]
         verdict, reasons = found.verdict if found else "noisy", list(troubles)
-        if old and new and old.values and new.values and old.higher_is_better != new.higher_is_better:
-            found, verdict, reasons = None, "noisy", ["only one side says higher_is_better"]
+        if unlike := _unlike(old, new):
+            found, verdict, reasons = None, "noisy", [unlike]
         elif found and disturbed:
             verdict, reasons = "noisy", [disturbed, *troubles]
         elif found and verdict == "noisy":
@@ -46,29 +46,41 @@ def compare_benchmarks(before: Side, after: Side, threshold: float, pairings: in
             Comparison(
                 **of.naming(),
                 **placed(before, after),
-                before=old.median * (old.scale / of.scale) if old and old.median else None,
+                before=_median_in_unit(old, of),
                 after=new.median if new else None,
                 **({name: getattr(found, name) for name in ("ratio", "low", "high", "processes")} if found else {}),
                 verdict=verdict,
                 reason="; ".join(reasons) or None,
-                broken=bool(old and old.median and not (new and new.median)),
+                broken=bool(old and old.median and (unlike or not (new and new.median))),
             )
         )
     return comparisons
 
 
 def _pairs(before: Sequence[Measurement], after: Sequence[Measurement]) -> Iterator[Pair]:
-    """A shape that failed may have come without its unit."""
+    """A shape that failed may have come without its unit, and one that did not may have changed it."""
     old, new = {each.key: each for each in before}, {each.key: each for each in after}
     left = {_shape(each): each for key, each in old.items() if key not in new}
     taken = set()
     for key, each in new.items():
-        twin = old.get(key)
-        if not twin and (other := left.get(_shape(each))) and not (other.values and each.values):
-            twin = left.pop(_shape(each))
+        twin = old.get(key) or left.pop(_shape(each), None)
         taken.add(twin and twin.key)
         yield twin, each
     yield from ((each, None) for key, each in old.items() if key not in taken)
+
+
+def _unlike(old: Measurement | None, new: Measurement | None) -> str | None:
+    if not (old and new and old.values and new.values):
+        return None
+    if old.kind_of_unit != new.kind_of_unit:
+        return f"the baseline's unit is {old.unit or 'none'}, and the variant's {new.unit or 'none'}"
+    return "only one side says higher_is_better" if old.higher_is_better != new.higher_is_better else None
+
+
+def _median_in_unit(measurement: Measurement | None, of: Measurement) -> float | None:
+    if not (measurement and measurement.median and measurement.kind_of_unit == of.kind_of_unit):
+        return None
+    return measurement.median * (measurement.scale / of.scale)
 
 
 def _shape(measurement: Measurement) -> str:

@@ -57,7 +57,7 @@ def _name(named: Named, suite: str | None) -> str:
 
 
 def _unit(named: Named) -> str:
-    return "s" if named.scale != 1 or named.unit in ("sec", "seconds") else named.unit[:_LONGEST_UNIT]
+    return named.kind_of_unit[:_LONGEST_UNIT]
 
 
 def _place(named: Named, suite: str | None) -> str:
