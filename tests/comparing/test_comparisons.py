@@ -8,7 +8,9 @@ from markdown_it import MarkdownIt
 
 from crosswarp.comparison.runs import compare_runs
 from crosswarp.head.contests import awaits_baseline
-from crosswarp.reports import html, markdown
+from crosswarp.reports import html, markdown, palette
+from crosswarp.reports.benchmarks.curves import curves
+from crosswarp.reports.benchmarks.plots import curve_plot
 from crosswarp.store.trends import Trends
 from crosswarp_agent.access.masking import Mask
 from crosswarp_agent.lease.link import Link
@@ -119,6 +121,20 @@ def test_a_gated_lane_with_no_baseline_does_not_pass(lab, project):
     verdicts = {lane.id: lane.verdict for lane in ended(lab, run).lanes}
 
     assert verdicts == {"a770/old": "passed", "a770/new": "passed", "bmg/new": "failed"}
+
+
+def test_gpu_types_with_no_baseline_share_a_curve(lab, project):
+    run = lab.start(write(project, {"job.yaml": "bench: b\ngpus: [a770, bmg]"}) / "job.yaml")
+    for lane in run.lanes:
+        events = measured({"a": 1, "b": 2})
+        for series in events[3].series:
+            series.name, series.params = "attn", {"T": series.level}
+        play(lab, lane, events)
+
+    (curve,) = curves(ended(lab, run))
+
+    styles = [line.style for line in curve_plot(curve).lines]
+    assert styles == [f"series {palette.colour_class(name)}" for name in ("a770", "bmg")]
 
 
 def test_a_numeric_secret_leaves_a_companions_numbers_whole():

@@ -205,7 +205,15 @@ def test_a_tests_history_follows_it_to_other_positions(lab):
     assert "Attempt 1" in page.text and "CUDA out of memory" in page.text and "repro 3 t --gpu bmg" in page.text
 
 
-def test_trends_show_a_lasting_change_and_leave_out_cache_hits(lab):
+def test_a_pull_requests_run_is_at_its_own_commit(lab):
+    base = commit(lab.job.parent, {"job.yaml": f"{JOB}source: {{git: {lab.job.parent}}}\nfail_on: slower"})
+    own = commit(lab.job.parent, {"change": ""})
+    lab.run(lab.job, {"t": "pass"}, base=base)
+
+    assert f"at commit {own[:10]}." in lab.get("/runs/1").text
+
+
+def test_trends_show_a_step_change_and_leave_out_cache_hits(lab):
     commit(lab.job.parent, {"job.yaml": "name: job\ngpus: [a770]\nbench: measure\n"})
     for night, value in enumerate([1.0] * 6 + [2.0] * 4):
         commit(lab.job.parent, {"night": str(night)})

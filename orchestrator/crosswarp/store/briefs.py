@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from crosswarp_jobs.jobfile.baselines import BASE
 from crosswarp_jobs.results import BAD, Outcome, Verdict, worst
 
 _LANES = """
@@ -95,7 +96,9 @@ class RunBrief:
 
     @property
     def commit(self) -> str | None:
-        return next((lane.commit for lane in self.lanes if lane.commit), None)
+        """Not that of --base, whose lanes come first."""
+        lanes = sorted(self.lanes, key=lambda lane: (lane.side.variant or "").rpartition("@")[2] == BASE)
+        return next((lane.commit for lane in lanes if lane.commit), None)
 
     @property
     def progress(self) -> object:

@@ -20,7 +20,7 @@ class Series:
     """By run, in the order of the plot."""
     partial: bool = False
     steps: Sequence[int] = ()
-    """The runs with which a lasting change began."""
+    """The runs with which a step change began."""
 
     @property
     def last_run(self) -> int:

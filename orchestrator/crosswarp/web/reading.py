@@ -62,7 +62,7 @@ def with_compiles(visit: Visit, run: RunBrief) -> RunResult:
 
 
 def has_speeds(visit: Visit, run: RunBrief) -> bool:
-    """It measures, compares, or shows a lasting change."""
+    """It measures, compares, or shows a step change."""
     lanes, trends = visit.records.lanes(str(run.number)), Trends(visit.db)
     return any(spec.kind == "bench" or spec.compared or trends.steps(row["id"]) for row, spec in lanes)
 

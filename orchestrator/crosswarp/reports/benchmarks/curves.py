@@ -14,24 +14,25 @@ _FEWEST_POINTS = 2
 @dataclass(frozen=True)
 class Curve:
     title: str
-    gpu_type: str
     unit: str
     higher_is_better: bool
     axis: str
     shapes: list[str]
     lines: dict[str, dict[str, float | None]]
     """By name, the value at each shape. None where it was tried and gave none."""
+    gpu_types: dict[str, str]
+    """Of each line."""
     baselines: set[str]
     worst: float
 
 
 def curves(found: Compared) -> list[Curve]:
-    """The one with the worst ratio first."""
-    baseline_of = {each.lane: each.baseline for each in found.pairings}
+    """The one with the worst ratio first. Lanes that are not compared share one, unless each has several lines."""
+    baseline_of = {lane: each.baseline for each in found.pairings for lane in (each.baseline, each.lane)}
     ratios = {(each.lane, each.key): each.ratio or 0 for each in found.comparisons}
     groups: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
     for each in found.measurements:
-        groups[baseline_of.get(each.lane, each.lane), _family(each)].append(each)
+        groups[baseline_of.get(each.lane, each.lane if _LINE in each.params else ""), _family(each)].append(each)
     drawn = [
         curve
         for group in groups.values()
@@ -62,7 +63,8 @@ def _curves(group: Sequence[Measurement], baselines: set[str], ratios: dict[tupl
             dashed = {_line_name(each) for each in panel if each.lane in baselines}
             worst = max(ratios.get((each.lane, each.key), 0) for each in panel)
             title = f"{_family(of)} {fixed}".strip()
-            yield Curve(title, of.gpu_type, of.unit, of.higher_is_better, ", ".join(axes), shapes, lines, dashed, worst)
+            types = {_line_name(each): each.gpu_type for each in panel}
+            yield Curve(title, of.unit, of.higher_is_better, ", ".join(axes), shapes, lines, types, dashed, worst)
 
 
 def _family(each: Measurement) -> str:

@@ -47,7 +47,9 @@ def sections(found: Compared, most: int, *, everything: bool = False) -> Iterato
     if found.steps:
         yield steps(found.steps, most)
     paired = {lane for each in found.pairings for lane in (each.lane, each.baseline)}
-    if alone := sorted((e for e in found.measurements if e.lane not in paired), key=lambda each: not each.trouble):
+    shapes = {key: at for at, key in enumerate(dict.fromkeys(each.key for each in found.measurements))}
+    if alone := [each for each in found.measurements if each.lane not in paired]:
+        alone.sort(key=lambda each: (not each.trouble, shapes[each.key]))
         yield Section("Measurements", tables=[_measurements(alone[:most], len(alone))])
     if any(each.clock_mhz or each.throttled or each.foreign for each in found.processes):
         yield Section("The card meanwhile", tables=[_conditions(found.processes)])

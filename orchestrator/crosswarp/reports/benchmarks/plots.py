@@ -1,5 +1,6 @@
 """Where the marks, lines and labels of the plots go, in each picture's own units."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -98,11 +99,13 @@ def curve_plot(curve: Curve) -> Plot:
 
 
 def _line_style(curve: Curve, name: str) -> str:
-    """The first line has its GPU type's colour. A baseline's are dashed, in the first variant's colours."""
+    """A GPU type's first line has its colour. A baseline's are dashed, in the first variant's colours."""
     dashed = name in curve.baselines
-    place = [each for each in curve.lines if (each in curve.baselines) == dashed].index(name)
-    colour = f"gpu-{_SPARE_COLOURS[(place - 1) % len(_SPARE_COLOURS)]}" if place else None
-    return f"series {colour or palette.colour_class(curve.gpu_type)}" + " dashed" * dashed
+    kin = [each for each in curve.lines if (each in curve.baselines) == dashed]
+    firsts = {curve.gpu_types[each]: each for each in reversed(kin)}.values()
+    spare = dict(zip((each for each in kin if each not in firsts), itertools.cycle(_SPARE_COLOURS)))
+    colour = f"gpu-{spare[name]}" if name in spare else palette.colour_class(curve.gpu_types[name])
+    return f"series {colour}" + " dashed" * dashed
 
 
 def _places(count: int, width: int) -> Scale:

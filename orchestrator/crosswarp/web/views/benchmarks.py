@@ -1,4 +1,4 @@
-"""Speed: a run's measurements and comparisons, and a job's trends with their lasting changes."""
+"""Speed: a run's measurements and comparisons, and a job's trends with their step changes."""
 
 from collections.abc import Collection, Sequence
 
