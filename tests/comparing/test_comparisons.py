@@ -9,8 +9,10 @@ from markdown_it import MarkdownIt
 from crosswarp.comparison.runs import compare_runs
 from crosswarp.head.contests import awaits_baseline
 from crosswarp.reports import html, markdown, palette
+from crosswarp.reports.benchmarks import html as benchmarks_html
 from crosswarp.reports.benchmarks.curves import curves
 from crosswarp.reports.benchmarks.plots import curve_plot
+from crosswarp.reports.benchmarks.wording import headlines
 from crosswarp.store.trends import Trends
 from crosswarp_agent.access.masking import Mask
 from crosswarp_agent.lease.link import Link
@@ -95,6 +97,7 @@ def test_a_large_slowdown_on_a_disturbed_card_does_not_pass_the_gate(lab, projec
     result = bench(lab, project, old, new, job=f"{VARIANTS}fail_on: slower")
 
     assert result.verdict == "incomplete"
+    assert next(headlines(result)).endswith("Noisy, and may be slower: a on a770/new, 3.00x.")
     assert "a may be: 3.00x, but the card was throttled" in result.lanes[1].error
 
 
@@ -214,6 +217,19 @@ def test_two_runs_are_compared_with_warnings(lab, project):
         "The hardware differs: GPU type a770 → bmg.",
         "The toolchain differs, in triton: 3.3 → 3.4.",
     ]
+
+
+def test_two_runs_lead_with_what_broke_and_blame_no_stage_for_noise(lab, project):
+    job, runs = write(project, {"job.yaml": "command: c\ngpus: a770"}) / "job.yaml", []
+    for outcome, llir in (("passed", 1), ("failed", 1.3)):
+        run, compile = lab.start(job), Compile(kernel="k", seconds=1 + llir, stages={"ttir": 1, "llir": llir})
+        play(lab, run.lanes[0], timed({"t": 0}, outcome, [compile]))
+        runs.append(ended(lab, run))
+
+    found = compare_runs(*runs, 0.05)
+
+    assert list(headlines(found))[1:] == ["Passed only in the baseline: 1, such as t on run 2: a770."]
+    assert "(noisy).</p>" in benchmarks_html.render(found)
 
 
 def test_nightlies_flag_steps_with_their_commits(lab, project):

@@ -94,6 +94,16 @@ def compiled(**seconds):
     return [Compiled(position=None, compiles=[Compile(kernel=name, seconds=each) for name, each in seconds.items()])]
 
 
+def test_a_shape_with_no_ratio_is_not_counted_as_noisy(head):
+    def rounds(lane):
+        series = [Series(name=name, values=[1], level=1) for name in ("both", lane.spec.variant)]
+        return [Measured(lease=0, round=each, series=series) for each in range(3)]
+
+    head.whole("speed", job={"bench": "x", "variants": {"old": {}, "new": {}}, "baseline": "old"}, events=rounds)
+
+    assert head.read("benchmark_comparisons", "verdict") == {"same": 1, "broken": 1, "not_compared": 1}
+
+
 def test_each_scraper_sees_a_new_counter_at_zero_once_and_a_new_scraper_sees_no_past(head):
     def segfaults(scraper):
         return head.read("crashes_total", "job_name", scraper, signal="SIGSEGV")

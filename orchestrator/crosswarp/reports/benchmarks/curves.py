@@ -50,6 +50,8 @@ def _curves(group: Sequence[Measurement], baselines: set[str], ratios: dict[tupl
     for each in group:
         panels[spelled({name: value for name, value in each.params.items() if name not in (*axes, _LINE)})].append(each)
     of = next(each for each in group if each.median)
+    if of.unit == "s" and all((each.median or 0) * each.scale < 1 for each in group):
+        of = of.model_copy(update={"unit": "ms"})
     for fixed, panel in panels.items():
         if len(axes) == 1 and all(_is_number(each.params.get(axes[0])) for each in panel):
             panel.sort(key=lambda each: float(str(each.params[axes[0]])))

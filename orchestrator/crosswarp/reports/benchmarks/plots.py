@@ -86,12 +86,14 @@ def curve_plot(curve: Curve) -> Plot:
     plot = Plot(curve.title, 520, ticks, small=len(curve.shapes) > 30)
     plot.slanted = sum(len(shape) + 2 for shape in curve.shapes) * _CHARACTER > 520 - LEFT and "," in curve.axis
     plot.x_ticks = _thinned([(x(at), shape[:24]) for at, shape in enumerate(curve.shapes)], slanted=plot.slanted)
+    by_type = len({*curve.gpu_types.values()}) == len(curve.lines)
     for index, (name, values) in enumerate(curve.lines.items()):
         marks, path, pen = [], "", "M"
+        sign = palette.mark(curve.gpu_types[name]) if by_type else palette.MARKS[index % len(palette.MARKS)]
         for at, shape in enumerate(curve.shapes):
             if value := values.get(shape):
                 text = f"{name}, {curve.axis} {shape}: {amount(value, curve.unit)}"
-                marks.append(Mark(x(at), y(value), text, path=palette.MARKS[index % len(palette.MARKS)]))
+                marks.append(Mark(x(at), y(value), text, path=sign))
                 path += f"{pen}{x(at)} {y(value)}"
             pen = "L" if value else "M"
         plot.lines.append(Line(name, _line_style(curve, name), path, marks))

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from crosswarp.reports.digest import plural
-from crosswarp_jobs.measurements import Compared, CompileComparison, Cost, Pairing, Step
+from crosswarp_jobs.measurements import Compared, CompileComparison, Cost, Pairing, RunComparison, Step
+from crosswarp_jobs.results import BAD, GOOD
 
+_CLEAR = ("slower", "faster")
 _PAYS = 0.1
 """A stage is named if it has this share of the change."""
 
@@ -49,26 +51,51 @@ def headlines(found: Compared) -> Iterator[str]:
         counts: Counter[str] = Counter()
         for pairing in found.pairings:
             counts.update(pairing.counts)
-        worst = found.comparisons[0]
-        detail = f" Worst: {worst.label} on {worst.where}, {times(worst.ratio)}." if worst.verdict == "slower" else ""
-        yield f"Against the baseline: {tally(counts)}.{detail}"
+        yield f"Against the baseline: {tally(counts)}.{_worst(found)}"
+    changes = ((pairing.where, each) for pairing in found.pairings for each in pairing.outcomes)
+    broken = [f"{each.test} on {where}" for where, each in changes if each.before in GOOD and each.after in BAD]
+    # A run's own report leads with its faults.
+    if broken and isinstance(found, RunComparison):
+        yield f"Passed only in the baseline: {len(broken):,}, such as {broken[0]}."
     for pairing in found.pairings:
-        if pairing.compiles and (total := pairing.compiles.total) and total.verdict != "same":
-            yield f"{pairing.where}: {compile_verdict(pairing.compiles, total)}"
+        compiles = pairing.compiles
+        if compiles and (total := compiles.total) and (total.verdict in _CLEAR or _paying(compiles, total)):
+            yield f"{pairing.where}: {compile_verdict(compiles, total)}"
     if found.steps:
         first = found.steps[0]
         count = plural(len(found.steps), "step change")
         yield f"{count}. {first.label} on {first.where}: {times(first.ratio)}, {since(first)}."
 
 
+def _worst(found: Compared) -> str:
+    limits = {each.lane: 1 + each.threshold for each in found.pairings}
+    for each in found.comparisons:
+        if each.verdict == "slower":
+            return f" Worst: {each.label} on {each.where}, {times(each.ratio)}."
+        if each.subject == "benchmark" and (each.ratio or 0) > limits[each.lane] and each.verdict == "noisy":
+            return f" Noisy, and may be slower: {each.label} on {each.where}, {times(each.ratio)}."
+    return ""
+
+
 def compile_verdict(compiles: CompileComparison, total: Cost) -> str:
     said = f"compiling takes {times(total.ratio)} the {compiles.clock} time ({total.verdict})"
-    change = total.after - total.before
-    shares = {name: (cost.after - cost.before) / change for name, cost in compiles.stages.items() if change}
-    paying = [f"{name} ({share:.0%})" for name, share in sorted(shares.items(), key=lambda e: -e[1]) if share >= _PAYS]
-    if total.verdict == "same" or not paying:
+    if not (paying := _paying(compiles, total)):
         return f"{said}."
-    return f"{said}. The {'extra' if change > 0 else 'saved'} time is in {', '.join(paying)}."
+    return f"{said}. The {'extra' if total.after > total.before else 'saved'} time is in {', '.join(paying)}."
+
+
+def _paying(compiles: CompileComparison, total: Cost) -> list[str]:
+    """The stages that moved as the whole did. Where that may be noise, only those whose own change is clear."""
+    sign = math.copysign(1, total.after - total.before)
+    moved = {name: max(0, (cost.after - cost.before) * sign) for name, cost in compiles.stages.items()}
+    if total.verdict == "same" or not (whole := sum(moved.values())):
+        return []
+    whole = max(whole, abs(total.after - total.before))
+    return [
+        f"{name} ({seconds / whole:.0%})"
+        for name, seconds in sorted(moved.items(), key=lambda pair: -pair[1])
+        if seconds >= _PAYS * whole and (total.verdict in _CLEAR or compiles.stages[name].verdict in _CLEAR)
+    ]
 
 
 def code_verdict(compiles: CompileComparison) -> str | None:
