@@ -1,5 +1,6 @@
 """Where the marks, lines and labels of the plots go, in each picture's own units."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -85,12 +86,14 @@ def curve_plot(curve: Curve) -> Plot:
     plot = Plot(curve.title, 520, ticks, small=len(curve.shapes) > 30)
     plot.slanted = sum(len(shape) + 2 for shape in curve.shapes) * _CHARACTER > 520 - LEFT and "," in curve.axis
     plot.x_ticks = _thinned([(x(at), shape[:24]) for at, shape in enumerate(curve.shapes)], slanted=plot.slanted)
+    by_type = len({*curve.gpu_types.values()}) == len(curve.lines)
     for index, (name, values) in enumerate(curve.lines.items()):
         marks, path, pen = [], "", "M"
+        sign = palette.mark(curve.gpu_types[name]) if by_type else palette.MARKS[index % len(palette.MARKS)]
         for at, shape in enumerate(curve.shapes):
             if value := values.get(shape):
                 text = f"{name}, {curve.axis} {shape}: {amount(value, curve.unit)}"
-                marks.append(Mark(x(at), y(value), text, path=palette.MARKS[index % len(palette.MARKS)]))
+                marks.append(Mark(x(at), y(value), text, path=sign))
                 path += f"{pen}{x(at)} {y(value)}"
             pen = "L" if value else "M"
         plot.lines.append(Line(name, _line_style(curve, name), path, marks))
@@ -98,11 +101,13 @@ def curve_plot(curve: Curve) -> Plot:
 
 
 def _line_style(curve: Curve, name: str) -> str:
-    """The first line has its GPU type's colour. A baseline's are dashed, in the first variant's colours."""
+    """A GPU type's first line has its colour. A baseline's are dashed, in the first variant's colours."""
     dashed = name in curve.baselines
-    place = [each for each in curve.lines if (each in curve.baselines) == dashed].index(name)
-    colour = f"gpu-{_SPARE_COLOURS[(place - 1) % len(_SPARE_COLOURS)]}" if place else None
-    return f"series {colour or palette.colour_class(curve.gpu_type)}" + " dashed" * dashed
+    kin = [each for each in curve.lines if (each in curve.baselines) == dashed]
+    firsts = {curve.gpu_types[each]: each for each in reversed(kin)}.values()
+    spare = dict(zip((each for each in kin if each not in firsts), itertools.cycle(_SPARE_COLOURS)))
+    colour = f"gpu-{spare[name]}" if name in spare else palette.colour_class(curve.gpu_types[name])
+    return f"series {colour}" + " dashed" * dashed
 
 
 def _places(count: int, width: int) -> Scale:
