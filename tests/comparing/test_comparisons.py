@@ -101,6 +101,17 @@ def test_a_large_slowdown_on_a_disturbed_card_does_not_pass_the_gate(lab, projec
     assert "a may be: 3.00x, but the card was throttled" in result.lanes[1].error
 
 
+@pytest.mark.parametrize(("cost", "verdict", "status"), [(1.02, "passed", 0), (1.1, "incomplete", 3)])
+def test_a_gate_that_settled_nothing_passes_no_slowdown(lab, project, user, cost, verdict, status):
+    old, new = measured({"a": 1, "b": 1}), measured({"a": 1, "b": cost}, throttled=["heat"])
+
+    assert bench(lab, project, old, new, job=f"{VARIANTS}fail_on: slower").verdict == verdict
+
+    for name, events in (("old", old), ("new", new)):
+        write(user.folder / name, {"result.json": bench(lab, project, events, job="gpus: a770").model_dump_json()})
+    user.call("compare", "old", "new", "--fail-on", "slower").expect(status)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "ratio", "reason"),
     [("msec", "microseconds", 2, None), ("MB", "KB", None, "the baseline's unit is MB, and the variant's KB")],

@@ -35,12 +35,13 @@ def compare(
 ) -> None:
     """Compare two runs' measurements, compiles and tests. A ratio above 1 means that the second is worse."""
     from crosswarp.client.comparing import write_comparison
-    from crosswarp.comparison.gates import breaches_of
+    from crosswarp.comparison.gates import breaches_of, doubts
     from crosswarp.comparison.runs import compare_runs
     from crosswarp.reports import terminal
     from crosswarp.reports.benchmarks.terminal import print_run_comparison
     from crosswarp.reports.digest import one_line
     from crosswarp_jobs.keys.comparing import GATES, parse_threshold
+    from crosswarp_jobs.results import EXIT_STATUS
 
     try:
         limit = parse_threshold(threshold)
@@ -58,9 +59,11 @@ def compare(
         print_run_comparison(terminal.console(), found)
         if out:
             print(f"Report: {out.absolute() / 'report.html'}")
-    for text in (breaches := list(breaches_of(fail_on or [], found))):
+    breaches = list(breaches_of(fail_on or [], found))
+    unsettled = list(doubts(found.comparisons, limit)) if "slower" in (fail_on or ()) else []
+    for text in breaches + unsettled:
         print(one_line(text, 600), file=sys.stderr)
-    raise typer.Exit(1 if breaches else 0)
+    raise typer.Exit(EXIT_STATUS["failed" if breaches else "incomplete" if unsettled else "passed"])
 
 
 def _result(place: Place, run: str) -> "RunResult":

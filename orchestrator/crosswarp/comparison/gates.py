@@ -27,9 +27,10 @@ def breaches(gates: Sequence[str], pairing: Pairing, comparisons: Sequence[Compa
 
 
 def doubts(comparisons: Sequence[Comparison], threshold: float) -> Iterator[str]:
-    """Too few rounds or a disturbed card must not carry a large slowdown through the gate."""
-    far = max(_SUSPECT_RATIO, 1 + threshold)
-    noisy = (each for each in comparisons if each.subject == "benchmark" and each.verdict == "noisy")
+    """Too few rounds or a disturbed card must not let a large slowdown pass, or any if nothing was settled."""
+    benchmarks = [each for each in comparisons if each.subject == "benchmark"]
+    noisy = [each for each in benchmarks if each.verdict == "noisy"]
+    far = 1 + threshold if len(noisy) == len(benchmarks) else max(_SUSPECT_RATIO, 1 + threshold)
     if (worst := max(noisy, key=lambda each: each.ratio or 0, default=None)) and (worst.ratio or 0) > far:
         yield f"fail_on has slower, and {worst.label} may be: {worst.ratio:.2f}x, but {worst.reason}."
 
