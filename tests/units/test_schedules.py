@@ -251,6 +251,32 @@ def test_a_type_that_is_away_shows_as_missing(tmp_path, job):
     assert "Missing: a770" in receiver.bodies[0]["text"]
 
 
+def test_timeout_run_counts_only_the_time_with_a_lease(tmp_path, job, monkeypatch):
+    def lease(seconds):
+        (lane,) = head.ledger.lanes()
+        opened = head.ledger.open_lease(lane, head.coordinator.roster.agents["a" * 8], None, None, 0)
+        head.now += seconds
+        return opened
+
+    head = Head(tmp_path, NEW_YEAR)
+    monkeypatch.setattr("time.time", lambda: head.now)
+    head.add(job.replace(", pvc", "") + "timeout: {run: 1h}")
+    head.wait(DAY / 2)
+    for each in (lease(600), lease(2400)):
+        head.ledger.end_lease(each, lost=False)
+    assert head.wait(2 * 3600)[0].verdict is None
+
+    lease(0)
+    for _ in range(2):
+        head = Head(tmp_path, head.now + 3 * 3600)
+        assert head.wait()[0].verdict is None
+    assert next(head.ledger.lanes()).held_seconds == 3000
+
+    head.ledger.end_lease(lease(601), lost=False)
+    head = Head(tmp_path, head.now)
+    assert "ran past timeout.run (1h)" in head.wait()[0].lanes[0].error
+
+
 def test_gpu_time_outlives_the_head(tmp_path, job, monkeypatch):
     head = Head(tmp_path, NEW_YEAR)
     head.add(job)

@@ -148,7 +148,8 @@ class Coordinator:
 
     def _review(self, lane: Lane, waits: Waits) -> None:
         now, timeout, mine = time.time(), lane.spec.timeout, self.leases.of(lane)
-        overran = lane.started_at is not None and now - lane.started_at - self._queue.seconds_aside(lane) > timeout.run
+        lane.held_seconds += now - lane.reviewed_at if mine else 0
+        lane.reviewed_at, overran = now, lane.held_seconds > timeout.run
         # A lane that gave way is owed the rest of its run, and the wait for that has an end of its own.
         owed = not mine and self._queue.gave_way(lane) and waits.only_queues(self._queue.demand(lane))
         if mine or owed or self._waits_only_for_its_own_run(lane):

@@ -43,10 +43,12 @@ class Lane:
     spec: LaneSpec
     dispatch: Dispatch
     state: str
-    started_at: float | None
     verdict: Verdict | None
     builds: list[Build] = field(default_factory=list)
     waiting_since: float = field(default_factory=time.time)
+    held_seconds: float = 0.0
+    """For how long it has had a lease, up to `reviewed_at`."""
+    reviewed_at: float = field(default_factory=time.time)
 
     @functools.cached_property
     def workspace(self) -> str:
@@ -86,12 +88,13 @@ class Ledger:
                 dispatch = Dispatch(
                     divisible=spec.divisible, slots=slots, recall=functools.partial(recall, self.db, stored["id"], spec)
                 )
-                lane = Lane(stored["id"], run, spec, dispatch, stored["state"], stored["started_at"], stored["verdict"])
+                lane = Lane(stored["id"], run, spec, dispatch, stored["state"], stored["verdict"])
                 run.lanes.append(lane)
                 self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", None))
                 for lease in self.state.open_leases(lane.id):
                     dispatch.lost_a_lease = True
                     interruptions.close_after_restart(self.db, lane.id, lease)
+                lane.held_seconds = self.state.held_seconds(lane.id)
                 if lane.verdict is None and (builds := builds_of(spec, self.records.compiles)):
                     lane.builds = builds
                     self.journal.collect(lane.id, Collected(ids=[build.id for build in builds]))
@@ -110,10 +113,8 @@ class Ledger:
                 number = self.journal.open_lease(other.id, agent.name, agent.host, card_id, card)
                 lease.companions[number] = Lease(number, other, agent, other.labels(labels.declared))
             self.journal.add_tallies(metrics.of_lease(labels) if card else [])
-        for each in (lease, *lease.companions.values()):
-            each.lane.started_at = each.lane.started_at or time.time()
-            if card:
-                each.lane.dispatch.open(each.id, cores)
+        for each in (lease, *lease.companions.values()) if card else ():
+            each.lane.dispatch.open(each.id, cores)
         return lease
 
     def commit(self, lease: Lease, events: Sequence[tuple[int, Event]]) -> Replies:

@@ -120,9 +120,9 @@ class Journal:
         sql = "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count"
         self._db.execute(sql, (lane, outcome, count))
 
-    def end_lease(self, lease: int, why: str) -> None:
+    def end_lease(self, lease: int, why: str, at: float | None = None) -> None:
         """`why` explains the attempts that were still open, which decide nothing."""
-        now = time.time()
+        now = at or time.time()
         self._db.execute("UPDATE leases SET ended_at = ? WHERE id = ?", (now, lease))
         self._db.execute(
             "UPDATE attempts SET outcome = 'not_run', seconds = ? - started_at, report = ?"

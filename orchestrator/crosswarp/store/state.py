@@ -20,6 +20,21 @@ class State:
             lease for (lease,) in self._db.execute("SELECT id FROM leases WHERE lane = ? AND ended_at IS NULL", (lane,))
         ]
 
+    def held_seconds(self, lane: int) -> float:
+        """For how long at least one of its ended leases was open."""
+        total = until = 0.0
+        sql = "SELECT started_at, ended_at FROM leases WHERE lane = ? AND ended_at NOT NULL ORDER BY started_at"
+        for began, ended in self._db.execute(sql, (lane,)):
+            total, until = total + max(0.0, ended - max(began, until)), max(until, ended)
+        return total
+
+    def last_heard(self, lane: int, lease: int) -> float:
+        sql = (
+            "SELECT coalesce((SELECT max(started_at + seconds) FROM attempts WHERE lane = ?1 AND lease = ?2),"
+            " started_at) FROM leases WHERE id = ?2"
+        )
+        return float(self._db.execute(sql, (lane, lease)).fetchone()[0])
+
     def tests(self, lane: int) -> list[tuple[str, bool]]:
         """Each test's id, and whether it has its outcome."""
         rows = self._db.execute("SELECT name, decided_by FROM tests WHERE lane = ? ORDER BY position", (lane,))

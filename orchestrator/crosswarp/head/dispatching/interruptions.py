@@ -2,10 +2,12 @@
 
 import socket
 import sqlite3
+import time
 
 from crosswarp.head.dispatching.dispatch import MOST_INTERRUPTIONS, Dispatch
 from crosswarp.head.judging.verdicts import diagnose
 from crosswarp.store.journal import Journal
+from crosswarp.store.state import State
 from crosswarp_jobs.events import Finished
 
 _HEAD_STOPPED = "The head stopped while the test ran."
@@ -36,10 +38,11 @@ def close_after_restart(db: sqlite3.Connection, lane: int, lease: int) -> None:
     """End a lease that an earlier head left open. Only a test on the head's own host can have taken the head down."""
     import psutil
 
-    journal = Journal(db)
+    # Not now: the time for which the head was down is not the lane's.
+    journal, at = Journal(db), min(State(db).last_heard(lane, lease), time.time())
     host, started_at = db.execute("SELECT host, started_at FROM leases WHERE id = ?", (lease,)).fetchone()
     if host != socket.gethostname() or started_at > psutil.boot_time():
-        journal.end_lease(lease, _HEAD_STOPPED)
+        journal.end_lease(lease, _HEAD_STOPPED, at)
         return
     earlier = counted(db, lane)
     report = f"{_HOST_WENT_DOWN}, as in each earlier attempt. The test may take its host down."
@@ -49,4 +52,4 @@ def close_after_restart(db: sqlite3.Connection, lane: int, lease: int) -> None:
         if earlier.get(position, 0) + 1 >= MOST_INTERRUPTIONS:
             event = Finished(position=position, outcome="crashed", seconds=0, report=report)
             journal.record(lane, lease, event, diagnose(event))
-    journal.end_lease(lease, f"{_HOST_WENT_DOWN}.")
+    journal.end_lease(lease, f"{_HOST_WENT_DOWN}.", at)

@@ -25,16 +25,15 @@ class _Past:
     tests: int = 0
     seconds: float = 0.0
     recalled: bool = False
-    aside: float = 0.0
 
 
 class Queue(Observer):
     def __init__(self, store: Sharing | None) -> None:
         """Without a `store`, GPU time is forgotten with this process."""
         self._store = store
-        self._at = self._saved_at = time.time()
+        self._saved_at = time.time()
         self._unsaved = False
-        self._shares = Shares(self._at, store.usage() if store else ())
+        self._shares = Shares(self._saved_at, store.usage() if store else ())
         self._past: dict[Lane, _Past] = defaultdict(_Past)
         self._prepared: dict[str, set[str]] = defaultdict(set)
 
@@ -43,10 +42,6 @@ class Queue(Observer):
         self._charge(held, now)
         for grant in held:
             cards[grant.demand.lane] += len(grant.cards)
-        for lane in lanes:
-            if self._past[lane].recalled and not cards[lane.id]:
-                self._past[lane].aside += now - self._at
-        self._at = now
         demands = [each for lane in lanes if (each := self.demand(lane, cards[lane.id])).wants > 0]
         return place(self._shares.age(demands, held, now), offers, held, self._prepared, self._shares.usage, now)
 
@@ -81,10 +76,6 @@ class Queue(Observer):
 
     def gave_way(self, lane: Lane) -> bool:
         return self._past[lane].recalled
-
-    def seconds_aside(self, lane: Lane) -> float:
-        """How long it has had no card because it gave its own to others."""
-        return self._past[lane].aside
 
     def prepared(self, lane: Lane, agent: str) -> None:
         self._prepared[_preparation(lane)].add(agent)
