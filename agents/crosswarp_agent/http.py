@@ -6,15 +6,17 @@ import ipaddress
 import os
 import re
 import ssl
+import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import httpx
 
 from crosswarp_jobs.errors import CrosswarpError, FarmError, InputError, NotFoundError
 
 CA_VARIABLE = "CROSSWARP_CA"
+_RECONNECT_PAUSE_SECONDS = 0.5
 
 
 class UnreachableError(FarmError):
@@ -41,6 +43,9 @@ def trusted() -> ssl.SSLContext:
 
 
 class HeadApi:
+    reconnect_seconds: ClassVar[float] = 0
+    """For how long this process tries again when it cannot connect."""
+
     def __init__(self, url: str, token: str | None, patience: float | None = 600) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:
@@ -52,6 +57,7 @@ class HeadApi:
         if not token:
             raise InputError(f"The head at {self.url} needs a token. Pass --token or set CROSSWARP_TOKEN.")
         self.host, self.port = address.host, address.port or (443 if address.scheme == "https" else 80)
+        self._answered = False
         self._client = httpx.Client(
             base_url=f"{self.url}/api/v1",
             headers={"Authorization": f"Bearer {checked_token(token)}"},
@@ -64,12 +70,24 @@ class HeadApi:
     @contextlib.contextmanager
     def _response(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         try:
-            with self._client.stream(method, path, **options) as response:
+            with contextlib.closing(self._send(self._client.build_request(method, path, **options))) as response:
+                self._answered = True
                 if not response.is_success:
                     self._refused(response)
                 yield response
         except httpx.TransportError as error:
             raise self._explained(error) from None
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        deadline = time.monotonic() + self.reconnect_seconds
+        while True:
+            try:
+                return self._client.send(request, stream=True)
+            except (httpx.ConnectError, httpx.ConnectTimeout):
+                # Nothing has been sent, so any request can be made again.
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(_RECONNECT_PAUSE_SECONDS)
 
     def _explained(self, error: httpx.TransportError) -> CrosswarpError:
         said = str(error) or type(error).__name__
@@ -80,7 +98,7 @@ class HeadApi:
             return InputError(f"The certificate of {self.url} is not trusted: {found[1]}. {advice}")
         if "WRONG_VERSION_NUMBER" in said or "record layer failure" in said:
             said = "it does not speak TLS. Write http://, or start the head with --tls."
-        elif "disconnected without" in said and self.url.startswith("http:"):
+        elif "disconnected without" in said and self.url.startswith("http:") and not self._answered:
             said += " If the head was started with --tls, write https://."
         return UnreachableError(f"Cannot reach the head at {self.url}: {said}")
 
