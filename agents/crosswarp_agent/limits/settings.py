@@ -8,6 +8,7 @@ from pydantic import Field
 from crosswarp_jobs.jobfile.document import parse, read_text
 from crosswarp_jobs.jobfile.validation import validate
 from crosswarp_jobs.jobfile.values import Duration, Section, Size
+from crosswarp_jobs.keys.sharing import NORMAL, Priority
 
 _DAY, _GB = 86400, 1 << 30
 
@@ -21,6 +22,7 @@ class Limits(Section):
     history_size: Size = 20 * _GB
     files_size: Size = 50 * _GB
     keep_runs: Annotated[int, Field(ge=1, lt=2**31)] = 50
+    max_priority: Annotated[Priority, Field(ge=NORMAL)] = 100
 
     @classmethod
     def of(cls, home: Path) -> Self:

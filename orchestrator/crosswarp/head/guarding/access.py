@@ -1,12 +1,17 @@
 """Who is calling, and the role that a route asks of them."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
 from crosswarp.store.tokens import Tokens, digest
+from crosswarp_agent.limits.settings import Limits
+from crosswarp_jobs.keys.sharing import NORMAL
+from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.tokens import ROLES, Role
 
 
@@ -22,6 +27,11 @@ class Caller:
     def require_owner(self, user: str, what: str) -> None:
         if self.role != "admin" and self.name != user:
             raise HTTPException(403, f"{what} belongs to {user or 'another user'}. Ask them, or use an admin token.")
+
+    def require_priority(self, lanes: Sequence[LaneSpec], home: Path) -> None:
+        asked = max((lane.priority or NORMAL for lane in lanes), default=NORMAL)
+        if self.role != "admin" and asked > NORMAL and asked > (most := Limits.of(home).max_priority):
+            raise HTTPException(403, f"Priority {asked} needs an admin token: this farm's max_priority is {most}.")
 
 
 @dataclass(frozen=True)

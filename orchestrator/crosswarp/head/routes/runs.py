@@ -28,6 +28,7 @@ def router(services: Services) -> APIRouter:
     async def submit(caller: Runner, submission: Submission) -> RunSummary:
         submission.user = caller.user(submission.user)
         admitted = await asyncio.to_thread(intake.admit, submission, coordinator.roster.types())
+        caller.require_priority(admitted.lanes, intake.home)
         await aside(lambda db: pin_replays(admitted, Records(db)))
         return records.summary(str(coordinator.submit(admitted)))
 
@@ -61,9 +62,9 @@ def router(services: Services) -> APIRouter:
 
     @routes.post("/runs/{run}/cancel")
     async def cancel(caller: Runner, run: str) -> RunSummary:
-        caller.require_owner(records.summary(run).user, f"Run {run}")
+        caller.require_owner((found := records.summary(run)).user, f"Run {found.run}")
         coordinator.wake()
-        return records.request_cancel(run)
+        return records.request_cancel(found.run)
 
     return routes
 

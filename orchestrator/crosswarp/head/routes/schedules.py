@@ -52,7 +52,7 @@ def router(services: Services) -> APIRouter:
             raise InputError(f'{submission.job_file} has no schedule. Add `schedule: "0 2 * * *"`, or pass --cron.')
         host = None if new.webhook is None else host_of(new.webhook)
         # A wrong ref or URL should be told now, not at night.
-        await admit(submission)
+        caller.require_priority((await admit(submission)).lanes, services.intake.home)
         due_at = next_firing(cron, zone, time.time())
         if old := store.find(name):
             caller.require_owner(old.user, f'Schedule "{name}"')
