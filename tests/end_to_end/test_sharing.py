@@ -120,6 +120,8 @@ def test_a_schedule_is_added_triggered_reported_and_removed(farm, client, projec
     assert all(part in receiver.bodies[1]["text"] for part in ("test_wrong", "&lt;!channel&gt;", head[:10]))
     assert (listed["last_run"], listed["webhook"], listed["next_at"][4:]) == (run, "127.0.0.1", "-02-29T02:00:00+09:00")
     assert receiver.SECRET not in str(listed) + "".join(farm.head.lines)
+    doomed = client.call("schedule", "add", "job.yaml", "--gpu", "mi300", "--set", "secrets=[UNSET]").expect(0)
+    assert "has no mi300" in doomed.stderr and "UNSET is not set here" in doomed.stderr
     client.call("schedule", "remove", "a/b").expect(0)
     assert farm.get("/api/v1/schedules").json() == []
 

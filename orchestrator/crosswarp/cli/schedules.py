@@ -75,10 +75,7 @@ def add(
     except ValueError:
         raise InputError("--name and --webhook must be valid UTF-8.") from None
     with _head(place) as remote:
-        added = remote.add(new, place.folder)
-    for snapshot in submission.snapshots:
-        advice = "To follow a branch, give the job `source: {git: URL, ref: BRANCH}`."
-        print(f"warning: every run will use {one_line(snapshot.folder)} as it is now. {advice}", file=sys.stderr)
+        added = remote.add(new, place.folder, lambda text: print(f"warning: {one_line(text, 500)}", file=sys.stderr))
     if as_json:
         print_json(added)
         return

@@ -1,5 +1,6 @@
 """A head's schedules, over HTTP."""
 
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,12 +16,21 @@ class RemoteSchedules(Remote):
     def schedules(self) -> list[ScheduleStatus]:
         return self._call(list[ScheduleStatus], "GET", "/schedules")
 
-    def add(self, new: NewSchedule, home: Path) -> ScheduleStatus:
-        submission = new.submission
-        lanes = plan(load(submission), submission, self.gpu_types())
+    def add(self, new: NewSchedule, home: Path, warn: Callable[[str], None]) -> ScheduleStatus:
+        """`warn` hears of what would otherwise show only at night."""
+        submission, farm = new.submission, self.gpu_types()
+        lanes = plan(load(submission), submission, farm)
         attach_files(self, submission, lanes, embedded=False, without=[home])
         body = new.model_dump() | {"submission": submission.model_dump() | {"secrets": submission.secrets}}
-        return self._call(ScheduleStatus, "POST", "/schedules", json=body, timeout=None)
+        added = self._call(ScheduleStatus, "POST", "/schedules", json=body, timeout=None)
+        for name in sorted({name for lane in lanes for name in lane.secrets} - submission.secrets.keys()):
+            warn(f"the secret {name} is not set here, so its lanes will fail unless their agent has it.")
+        for name in sorted({lane.gpu_type for lane in lanes if lane.needs_card}.difference(farm.had)):
+            warn(f"this farm has no {name}, so every run will be incomplete until one joins.")
+        for snapshot in submission.snapshots:
+            advice = "To follow a branch, give the job `source: {git: URL, ref: BRANCH}`."
+            warn(f"every run will use {snapshot.folder} as it is now. {advice}")
+        return added
 
     def remove(self, name: str) -> ScheduleStatus:
         return self._call(ScheduleStatus, "DELETE", _path(name))
