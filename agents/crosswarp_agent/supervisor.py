@@ -1,10 +1,11 @@
 """The agent's own process: join the head, keep this host's Ray node running, and rejoin when either restarts."""
 
+import contextlib
 import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from crosswarp_agent.host import HOST_FILE, Host
 from crosswarp_agent.http import HeadApi
 from crosswarp_agent.limits.settings import Limits
 from crosswarp_agent.workspace.steps import try_lock
-from crosswarp_jobs.errors import FarmError, InputError
+from crosswarp_jobs.errors import CrosswarpError, FarmError, InputError
 from crosswarp_jobs.farm import ACTORS, CORES, NODE_LABEL, NodeState, Registration, Reply, Welcome, card_resource
 from crosswarp_jobs.gpu_types import TABLE
 
@@ -110,6 +111,17 @@ def _prune(host: Host, say: Callable[[str], None]) -> None:
     keep_within_limits(host.home, "agent", say, with_the_jobs_rights)
 
 
+@contextlib.contextmanager
+def _taking_leave(head: HeadApi, node: str) -> Iterator[None]:
+    """Told of a stop, the head does not suspect the running tests of having taken this host down."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        with contextlib.suppress(CrosswarpError):
+            head.call("DELETE", f"/nodes/{node}", timeout=_ANSWER_SECONDS)
+        raise
+
+
 def _serve(
     registration: Registration, host: Host, head: HeadApi, monitor: "Monitor", setup: Setup, say: Callable[[str], None]
 ) -> None:
@@ -128,7 +140,10 @@ def _serve(
         ip = connection.getsockname()[0]
     if welcome.ray_address.startswith("127."):
         ip = "127.0.0.1"
-    with start_node(registration, host, welcome.ray_token, ip, welcome.ray_address, setup=setup) as node:
+    with (
+        start_node(registration, host, welcome.ray_token, ip, welcome.ray_address, setup=setup) as node,
+        _taking_leave(head, registration.node),
+    ):
         started_at = heard_at = time.monotonic()
         joined, why = False, "This host's Ray node has died"
         while node.tree.wait(_CHECK_SECONDS if joined else 0.1) is None:

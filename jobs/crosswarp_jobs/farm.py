@@ -82,6 +82,17 @@ class Drain(BaseModel):
     reason: Annotated[str, Field(max_length=500)] = ""
 
 
+class Forget(BaseModel):
+    name: Annotated[str, Field(min_length=1, max_length=500)]
+    """An agent's, or a GPU type's."""
+
+
+class Forgotten(BaseModel):
+    agent: str | None
+    gpu_types: list[str]
+    """Those that the farm no longer has."""
+
+
 class Holder(BaseModel):
     run: str
     lane: str

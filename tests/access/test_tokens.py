@@ -22,7 +22,7 @@ from harness import TOKEN, commit, write
 
 ONLY_ASK = ("/api/v1/runs/0/original",)
 AGENTS_ONLY = re.compile(r"/api/v1/(agents|nodes|leases|call-back)")
-ADMINS_ONLY = re.compile(r"/api/v1/(tokens|backup|gpus/(drain|resume))")
+ADMINS_ONLY = re.compile(r"/api/v1/(tokens|backup|gpus/(drain|resume|forget))")
 
 
 def ask(farm, token, method, path, **options):
@@ -95,6 +95,18 @@ def test_a_run_belongs_to_its_token_until_that_is_revoked(farm, client, project)
     assert [run["user"] for run in runs] == ["ada", "ada"]
     assert "belongs to ada" in client.call("cancel", runs[0]["run"], "--token", bo).expect(2).stderr
     assert ask(farm, ada, "POST", first).status_code == ask(farm, TOKEN, "POST", second).status_code == 200
+    limits = write(farm.admin.home, {"limits.yaml": "max_priority: high"}) / "limits.yaml"
+    pushy = {"job_text": job, "priority": 11}
+    refused = [
+        ask(farm, ada, "POST", "/api/v1/runs", json=pushy),
+        ask(farm, ada, "POST", "/api/v1/schedules", json={"submission": pushy, "cron": "@daily"}),
+    ]
+    allowed = [ask(farm, ada, "POST", "/api/v1/runs", json=pushy | {"priority": 10})]
+    allowed += [ask(farm, TOKEN, "POST", "/api/v1/runs", json=pushy)]
+    limits.unlink()
+    for each in allowed:
+        assert ask(farm, TOKEN, "POST", f"/api/v1/runs/{each.json()['run']}/cancel").status_code == 200
+    assert all(each.status_code == 403 and "max_priority is 10" in each.text for each in refused)
     listed = client.call("token", "list").expect(0).stdout
     assert re.search(r"^ada +run +[-\d]+ [:\d]+ +[-\d]+ [:\d]+", listed, re.MULTILINE)
     stored = b"".join(path.read_bytes() for path in farm.admin.home.glob("crosswarp.db*"))

@@ -57,8 +57,8 @@ class Story:
         for name in names:
             self.agents[name].agent.await_line("Joined")
 
-    def kill(self, name):
-        self.agents[name].agent.finish(signal.SIGKILL)
+    def kill(self, name, how=signal.SIGKILL):
+        self.agents[name].agent.finish(how)
         wait_for(lambda: not self.agents[name].processes(), "the agent's processes to end")
 
     def kill_with_its_keepers(self, name):
@@ -154,16 +154,24 @@ def test_one_run_outlives_a_cut_link_and_the_deaths_of_the_head_and_an_agent(sto
     assert [worker for name in AGENTS for worker in story.workers(name)] == []
 
 
-def test_a_test_that_takes_its_host_down_is_tried_three_times_and_reported(story):
+def test_a_test_that_takes_its_host_down_is_reported_the_third_time_and_a_clean_stop_does_not_count(story):
     running = story.client.start_run("--gpu", "bmg", "--", "pytest", "-k", "not long", cwd=story.project)
     run, name = running.await_line(r"Run (\d+)")[1], "test_takes_its_host_down"
-    for number in (1, 2, 3):
+    for number, how in enumerate([signal.SIGTERM, *[signal.SIGKILL] * 3], 1):
         host, _ = story.attempt(run, name, "fatal", number)
-        story.kill(host)
+        story.kill(host, how)
         story.start(host)
 
     tests = running.finish().expect(1).tests()
-    assert [each["outcome"] for each in tests[name]["attempts"]] == ["not_run", "not_run", "crashed"]
+    assert [each["outcome"] for each in tests[name]["attempts"]] == ["not_run"] * 3 + ["crashed"]
     assert "may take its host down" in tests.pop(name)["failure"]["log"]
     assert {test["outcome"] for test in tests.values()} == {"passed"}
-    assert len(story.notes("fatal")) == 3
+    assert len(story.notes("fatal")) == 4
+
+
+def test_a_stopped_agent_can_be_forgotten_at_once(story):
+    wait_for(lambda: "away" not in [card["state"] for card in story.client.json("gpus")], "the agents")
+    story.kill("two", signal.SIGTERM)
+
+    assert "Forgot agent two" in story.client.call("forget", "two").expect(0).stdout
+    assert {card["agent"] for card in story.client.json("gpus")} == {"one", "three"}

@@ -17,6 +17,7 @@ from crosswarp.head.ownership import STANDING
 from crosswarp.head.roster import Roster
 from crosswarp.head.scheduling.queueing import Queue
 from crosswarp.store.database import connect
+from crosswarp.store.drains import Drains
 from crosswarp.store.schedules import Schedule, Schedules
 from crosswarp.store.sharing import Sharing
 from crosswarp.store.vault import Vault
@@ -104,7 +105,8 @@ class Head:
     def __init__(self, home, now):
         self.home, self.now, self.trouble = home, now, None
         self.ledger = Ledger(connect(home))
-        self.coordinator = Coordinator(self.ledger, roster := Roster(self.ledger.state), STANDING)
+        drains = Drains(self.ledger.db)
+        self.coordinator = Coordinator(self.ledger, roster := Roster(self.ledger.state, drains), STANDING)
         card = Card(slot="0", gpu_type="a770")
         roster.register(
             Registration(agent="a" * 8, node="b" * 8, name="x", host="x", cores=1, cards=[card], versions={})
@@ -249,6 +251,33 @@ def test_a_type_that_is_away_shows_as_missing(tmp_path, job):
         head.wait()
 
     assert "Missing: a770" in receiver.bodies[0]["text"]
+
+
+def test_a_retired_agent_is_forgotten_with_its_drains_and_the_types_that_only_it_had(tmp_path, job):
+    def join(*types):
+        cards = [Card(slot=each, gpu_type=each) for each in types]
+        roster.register(
+            Registration(agent="c" * 8, node="d" * 8, name="y", host="y", cores=1, cards=cards, versions={})
+        )
+
+    head = Head(tmp_path, NEW_YEAR)
+    roster, forget = head.coordinator.roster, head.coordinator.forget
+    join("bmg")
+    join("a770", "pvc")
+    roster.drain(roster.find("y"), "sold")
+    head.add(job)
+    head.wait(DAY)
+    for name, why in [("y", "is connected"), ("pvc", "Agent y still has pvc"), ("z", "no agent or GPU type")]:
+        with pytest.raises(InputError, match=why):
+            forget(name)
+    roster.leave("d" * 8)
+    roster.observe(["d" * 8])
+
+    assert [forget(name).gpu_types for name in ("y", "bmg")] == [["pvc"], ["bmg"]]
+    assert [lane.error for lane in head.wait()[0].lanes] == [None, "This farm no longer has a card of type pvc."]
+    assert Drains(head.ledger.db).all() == {}
+    for each in (roster, Head(tmp_path, head.now).coordinator.roster):
+        assert (list(each.cards()), each.types().had) == (["x/0"], ["a770"])
 
 
 def test_timeout_run_counts_only_the_time_with_a_lease(tmp_path, job, monkeypatch):

@@ -4,6 +4,7 @@ import sqlite3
 
 import pytest
 
+from crosswarp.head.dispatching.dispatch import MOST_PARDONS
 from crosswarp.head.ledger import Ledger
 from crosswarp.store.database import FILE_NAME, connect
 from crosswarp_agent.lease.link import Link
@@ -22,7 +23,7 @@ PASSED = Finished(position=0, outcome="passed", seconds=1)
 
 @pytest.fixture
 def ledger(tmp_path):
-    ledger, submission = Ledger(connect(tmp_path)), Submission(job_text="pytest: x")
+    ledger, submission = Ledger(connect(tmp_path)), Submission(job_text="pytest: x\nartifacts: [a]")
     ledger.journal.add_run("job", False, "me", submission, plan(load(submission), submission, FarmTypes(had=["cpu"])))
     ledger.load(ledger.state.unfinished_runs()[0])
     return ledger
@@ -65,6 +66,29 @@ def test_a_test_that_keeps_taking_its_agent_down_is_reported(ledger):
 
     (test,) = ledger.records.result("1").tests
     assert [attempt.outcome for attempt in test.attempts] == ["not_run", "not_run", "crashed"]
+
+
+def test_a_test_is_not_blamed_when_agents_are_stopped_on_purpose_unless_that_never_ends(ledger):
+    while next(ledger.lanes()).dispatch.has_work:
+        ledger.commit(lease := lease_of(ledger), list(enumerate(START, 1)))
+        ledger.end_lease(lease, lost=True, left=True)
+        assert next(ledger.lanes()).dispatch.barren_leases == 0
+
+    (test,) = ledger.records.result("1").tests
+    assert [attempt.outcome for attempt in test.attempts] == ["not_run"] * (MOST_PARDONS + 2) + ["crashed"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_lane_says_that_a_lost_lease_took_its_artifacts_along(ledger, restart):
+    for events in (START, [*START, PASSED]):
+        assert ledger.records.result("1").lanes[0].notes == []
+        ledger.commit(lease := lease_of(ledger), list(enumerate(events, 1)))
+        if restart:
+            ledger.load(ledger.state.unfinished_runs()[0])
+        else:
+            ledger.end_lease(lease, lost=True)
+
+    assert "Artifacts may be missing" in ledger.records.result("1").lanes[0].notes[0]
 
 
 def test_a_newer_or_damaged_database_is_refused_untouched(user):

@@ -1,4 +1,4 @@
-"""`gpus`, `drain` and `resume`."""
+"""`gpus`, `drain`, `resume` and `forget`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -62,6 +62,33 @@ def resume(
     _show(_change(Place(context, head, token, home), "resume", card, ""), as_json)
 
 
+def forget(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="AGENT", help="A stopped agent, or a GPU type that no agent has now.")],
+    head: HeadOption = None,
+    token: TokenOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Remove a retired agent from the farm, so that no run waits for it. Its runs stay."""
+    from crosswarp.client.remote import Remote
+    from crosswarp_agent.http import HeadApi
+    from crosswarp_jobs.farm import Forget
+
+    place = Place(context, head, token, home)
+    if place.head is None:
+        raise InputError("Only a head remembers agents. Pass --head or set CROSSWARP_HEAD.")
+    try:
+        asked = Forget(name=name)
+    except ValueError:
+        raise InputError("Name an agent, as `crosswarp gpus` does.") from None
+    with HeadApi(place.head, place.token) as api:
+        gone = Remote(api).forget(asked)
+    if gone.agent:
+        print(f"Forgot agent {gone.agent}. It can join again for as long as its token is valid.")
+    if gone.gpu_types:
+        print(f"The farm no longer has {', '.join(gone.gpu_types)}.")
+
+
 def _change(place: Place, change: "Change", card: str, reason: str) -> list["CardStatus"]:
     from crosswarp.client.cards import change_here, change_on_farm
     from crosswarp_agent.http import HeadApi
@@ -90,5 +117,5 @@ def _show(cards: Sequence["CardStatus"], as_json: bool) -> None:
 
 
 def register(app: typer.Typer) -> None:
-    for command in (gpus, drain, resume):
+    for command in (gpus, drain, resume, forget):
         app.command()(command)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from crosswarp.head.files import inside
 from crosswarp_agent.http import HeadApi
 from crosswarp_jobs.errors import FarmError
-from crosswarp_jobs.farm import CardStatus
+from crosswarp_jobs.farm import CardStatus, Forget, Forgotten
 from crosswarp_jobs.jobfile.planning import FarmTypes
 from crosswarp_jobs.results import FailureNotice, LogEntry, RunResult, RunSummary
 from crosswarp_jobs.submission import Extraction, Submission
@@ -34,6 +34,9 @@ class Remote:
 
     def cards(self) -> list[CardStatus]:
         return self._call(list[CardStatus], "GET", "/gpus")
+
+    def forget(self, asked: Forget) -> Forgotten:
+        return self._call(Forgotten, "POST", "/gpus/forget", json=asked.model_dump())
 
     def submit(self, submission: Submission) -> RunSummary:
         # The head may have to clone a repository before it can answer.

@@ -24,7 +24,7 @@ from crosswarp.store.database import transaction
 from crosswarp.store.sharing import Sharing
 from crosswarp.store.vault import Vault
 from crosswarp_jobs.events import Problem
-from crosswarp_jobs.farm import CardStatus, Holder
+from crosswarp_jobs.farm import CardStatus, Forgotten, Holder
 from crosswarp_jobs.units import format_duration
 
 _TICK_SECONDS = 0.25
@@ -68,6 +68,16 @@ class Coordinator:
         message = f'Cancelled by run {newer}, a newer run with concurrency key "{key}".'
         for lane in self._store.supersede(key, user, newer):
             self.ledger.journal.add_problem(lane, Problem(message=message, farm=True))
+
+    def forget(self, name: str) -> Forgotten:
+        """Lanes that wait for a type that goes with it end at once."""
+        gone = self.roster.forget(name)
+        log.info("Forgot %s.", name)
+        for lane in self.ledger.lanes():
+            if lane.dispatch.has_work and needs(lane) in gone.gpu_types:
+                self._give_up(lane, f"This farm no longer has a card of type {lane.spec.gpu_type}.")
+        self.wake()
+        return gone
 
     def wake(self) -> None:
         self._wake.set()

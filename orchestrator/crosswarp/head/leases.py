@@ -116,7 +116,7 @@ class Leases:
             self._of_lane[each.lane].remove(held)
             if not self._of_lane[each.lane]:
                 del self._of_lane[each.lane]
-        self._reply(self._ledger.end_lease(lease, lost=lost))
+        self._reply(self._ledger.end_lease(lease, lost=lost, left=self._roster.has_left(lease.agent)))
         if not held.cards and held.aborted_at is None:
             self._after_preparing(held, problems, ended)
         for observer in self._observers:
@@ -128,7 +128,8 @@ class Leases:
             for problem in problems if other.verdict is None else ():
                 self._ledger.give_up(other, problem)
         if not ended:
-            lane.dispatch.barren_leases += 1
+            # One break in the head's link loses a set-up on every agent at once.
+            lane.dispatch.barren_leases += not (self.of(lane) or held.lease.pardoned)
         elif not problems:
             self._on_prepared(lane, held.grant.agent)
 

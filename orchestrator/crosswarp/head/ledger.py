@@ -66,6 +66,7 @@ class Lease:
     labels: metrics.Labels
     companions: dict[int, "Lease"] = field(default_factory=dict)
     """A benchmark's other variants each have a number on this lease, under which their work is recorded."""
+    pardoned: bool = False
 
 
 class Ledger:
@@ -93,6 +94,8 @@ class Ledger:
                 self.journal.add_tallies(metrics.of_verdict(lane.labels(None), "lanes", None))
                 for lease in self.state.open_leases(lane.id):
                     dispatch.lost_a_lease = True
+                    if self.state.decided_any(lane.id, lease):
+                        self._note_lost_artifacts(lane)
                     interruptions.close_after_restart(self.db, lane.id, lease)
                 lane.held_seconds = self.state.held_seconds(lane.id)
                 if lane.verdict is None and (builds := builds_of(spec, self.records.compiles)):
@@ -140,12 +143,17 @@ class Ledger:
             self.journal.add_tallies(metrics.of_event(lease.labels, event, diagnosis.kind if diagnosis else None))
         return lease.lane.dispatch.apply(lease.id, event)
 
-    def end_lease(self, lease: Lease, *, lost: bool) -> Replies:
+    def end_lease(self, lease: Lease, *, lost: bool, left: bool = False) -> Replies:
+        """`left` says that its agent was stopped on purpose."""
         replies: Replies = []
-        why = f"Agent {lease.agent.name} was lost" if lost else "The lane was stopped"
+        lease.pardoned = lost and left and lease.lane.dispatch.pardon(lease.id)
+        fate = "stopped" if lease.pardoned else "lost"
+        why = f"Agent {lease.agent.name} was {fate}" if lost else "The lane was stopped"
         with transaction(self.db):
             for other in lease.companions.values():
-                self.end_lease(other, lost=lost)
+                self.end_lease(other, lost=lost, left=left)
+            if lost and lease.lane.dispatch.decided_any(lease.id):
+                self._note_lost_artifacts(lease.lane)
             for position in lease.lane.dispatch.exhausted(lease.id) if lost else ():
                 report = f"{why} while the test ran, as in each earlier attempt. The test may take its host down."
                 replies += self._apply(lease, Finished(position=position, outcome="crashed", seconds=0, report=report))
@@ -154,6 +162,12 @@ class Ledger:
         lease.lane.dispatch.close(lease.id)
         lease.lane.waiting_since = time.time()
         return replies
+
+    def _note_lost_artifacts(self, lane: Lane) -> None:
+        if lane.spec.artifacts:
+            self.journal.add_note(
+                lane.id, "Artifacts may be missing: a lease was lost before it had delivered its own."
+            )
 
     def give_up(self, lane: Lane, problem: Problem) -> None:
         self.journal.add_problem(lane.id, problem.model_copy(update={"fatal": True}))

@@ -1,6 +1,7 @@
 """The farm's agents and their cards: who has ever joined, who is here now, and which cards may be given out."""
 
 import itertools
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -12,13 +13,15 @@ from crosswarp.store.state import State
 from crosswarp_agent.limits.disk import refusal
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.errors import InputError, NotFoundError, suggestion
-from crosswarp_jobs.farm import AGENT_LABEL, CORES, CardStatus, Holder, NodeState, Registration, Report
+from crosswarp_jobs.farm import AGENT_LABEL, CORES, CardStatus, Forgotten, Holder, NodeState, Registration, Report
 from crosswarp_jobs.gpu_types import TABLE, GpuType, Vendor
 from crosswarp_jobs.jobfile.planning import FarmTypes
 
 _JOINING_SECONDS = 150
 _NAMED = 3
 _SILENCE = Report()
+
+log = logging.getLogger("crosswarp")
 
 
 class Roster:
@@ -32,6 +35,8 @@ class Roster:
         self._drained = drains.all() if drains else {}
         self._alive: set[str] = set()
         self._joining: dict[str, float] = {}
+        self._left: dict[str, str] = {}
+        """For each agent, the last node that it stopped on purpose."""
         self._reports: dict[str, Report] = {}
         self._rechecks: dict[str, set[str]] = defaultdict(set)
         self._hindrances: dict[str, Hindrance] = {}
@@ -55,11 +60,23 @@ class Roster:
 
     def observe(self, alive: Collection[str]) -> None:
         """`alive` are the nodes that Ray counts as such."""
-        before, self._alive = self._alive, self._by_node.keys() & alive
+        before, self._alive = self._alive, (self._by_node.keys() & alive) - set(self._left.values())
         recent = time.monotonic() - _JOINING_SECONDS
         self._joining = {node: at for node, at in self._joining.items() if node not in self._alive and at > recent}
+        for agent in map(self._by_node.__getitem__, before - self._alive):
+            log.warning("Agent %s %s.", agent.name, "was stopped" if self.has_left(agent) else "is away")
         if self._alive != before:
             self._index()
+
+    def leave(self, node: str) -> None:
+        """Its agent is being stopped. Ray would take some seconds to notice."""
+        if agent := self._by_node.get(node):
+            self._left[agent.agent] = node
+            self._joining.pop(node, None)
+            self.observe(self._alive)
+
+    def has_left(self, agent: Registration) -> bool:
+        return self._left.get(agent.agent) == agent.node
 
     def _index(self) -> None:
         self._by_node = {agent.node: agent for agent in self.agents.values()}
@@ -179,6 +196,28 @@ class Roster:
         self.read_drains()
         for agent, card in map(self._cards.__getitem__, cards):
             self._rechecks[agent.node].add(card.slot)
+
+    def forget(self, name: str) -> Forgotten:
+        """An agent that is away, with the types that only it had. Or a type that every agent has come back without."""
+        assert self._state is not None and self._drains is not None
+        agent = next((each for each in self.agents.values() if each.name == name), None)
+        if agent and self.node_state(agent.node) != "gone":
+            raise InputError(f"Agent {name} is connected. Stop it first, or `crosswarp drain` it.")
+        owners = {card.gpu_type: each.name for each in self.agents.values() if each is not agent for card in each.cards}
+        if not agent and name in owners:
+            raise InputError(f"Agent {owners[name]} still has {name}. Forget the agent, or start it without that card.")
+        if not agent and name not in self._vendors:
+            hint = suggestion(name, [*self._vendors, *(each.name for each in self.agents.values())])
+            raise NotFoundError(f'There is no agent or GPU type "{name}".{hint} `crosswarp gpus` lists them.')
+        types = sorted({card.gpu_type for card in agent.cards} - owners.keys()) if agent else [name]
+        self._state.forget([agent.agent] if agent else [], types)
+        self.agents = {key: each for key, each in self.agents.items() if each is not agent}
+        self._vendors = {each: vendor for each, vendor in self._vendors.items() if each not in types}
+        before = set(self._cards)
+        self._index()
+        self._drains.remove(before - self._cards.keys())
+        self.read_drains()
+        return Forgotten(agent=agent.name if agent else None, gpu_types=types)
 
     def read_drains(self) -> None:
         if self._drains and (drained := self._drains.all()) != self._drained:

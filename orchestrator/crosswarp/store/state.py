@@ -1,8 +1,9 @@
 """What a head reads back in order to carry on: unfinished runs and known agents."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from crosswarp.store.database import transaction
 from crosswarp_jobs.farm import Registration
 from crosswarp_jobs.gpu_types import Vendor
 
@@ -35,6 +36,10 @@ class State:
         )
         return float(self._db.execute(sql, (lane, lease)).fetchone()[0])
 
+    def decided_any(self, lane: int, lease: int) -> bool:
+        sql = "SELECT 1 FROM tests JOIN attempts ON attempts.id = decided_by WHERE tests.lane = ? AND lease = ? LIMIT 1"
+        return bool(self._db.execute(sql, (lane, lease)).fetchone())
+
     def tests(self, lane: int) -> list[tuple[str, bool]]:
         """Each test's id, and whether it has its outcome."""
         rows = self._db.execute("SELECT name, decided_by FROM tests WHERE lane = ? ORDER BY position", (lane,))
@@ -56,6 +61,11 @@ class State:
             (agent.agent, agent.name, agent.model_dump_json()),
         )
         self._db.executemany("INSERT OR REPLACE INTO gpu_types VALUES (?, ?)", gpu_types.items())
+
+    def forget(self, agents: Iterable[str], gpu_types: Iterable[str]) -> None:
+        with transaction(self._db):
+            self._db.executemany("DELETE FROM agents WHERE id = ?", [(each,) for each in agents])
+            self._db.executemany("DELETE FROM gpu_types WHERE name = ?", [(each,) for each in gpu_types])
 
     def commonest_skip(self, lane: int) -> str | None:
         sql = (

@@ -24,6 +24,8 @@ from crosswarp_jobs.skip_lists import SKIP_LISTED
 
 MOST_INTERRUPTIONS = 3
 MOST_BARREN_LEASES = 5
+MOST_PARDONS = 20
+"""More than a restart of each of a lab's agents in turn. A test can shut its host down cleanly too."""
 
 Replies = list[tuple[int, Instruction]]
 
@@ -58,6 +60,8 @@ class Dispatch:
         self._slots = slots
         self._recall = recall
         self._crashes = 0
+        self._pardons: Counter[int | None] = Counter()
+        """By running test, or under None for a lease that had started none."""
         self._pending = Backlog([], [], Past())
         self._suspects: list[int] = []
         """On their last chance. They run one at a time, so that a test that kills its host takes no other with it."""
@@ -100,6 +104,19 @@ class Dispatch:
         """It was asked to stop, so it is not to blame if it runs nothing."""
         if lease in self._holdings:
             self._holdings[lease].excused = True
+
+    def pardon(self, lease: int) -> bool:
+        """Its agent was stopped on purpose, so its tests go back as if they had not started. False after too many."""
+        holding = self._holdings.get(lease) or _Holding(0)
+        suspects: Sequence[int | None] = [*holding.running] if holding.running else [None]
+        self._pardons.update(suspects)
+        if any(self._pardons[each] > MOST_PARDONS for each in suspects):
+            return False
+        holding.assigned, holding.running, holding.excused = holding.assigned | holding.running, set(), True
+        return True
+
+    def decided_any(self, lease: int) -> bool:
+        return lease in self._holdings and self._holdings[lease].decided_any
 
     def accepts(self, lease: int, event: Event) -> bool:
         """Only the lease that was given a test may speak for it, and only once."""

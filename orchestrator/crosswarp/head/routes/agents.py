@@ -33,6 +33,11 @@ def router(services: Services) -> APIRouter:
     async def report_from_lease(_: Agent, node: str, report: Report) -> None:
         roster.hear(node, report, whole=False)
 
+    @routes.delete("/nodes/{node}", status_code=204)
+    async def leave(_: Agent, node: str) -> None:
+        roster.leave(node)
+        coordinator.wake()
+
     @routes.get("/nodes/{node}")
     async def node_state(_: Agent, node: str) -> dict[str, str]:
         return {"state": roster.node_state(node)}

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from crosswarp.head.availability import drained_because
 from crosswarp.head.guarding.access import Admin, Reader
 from crosswarp.head.routes import Services
-from crosswarp_jobs.farm import CardStatus, Drain
+from crosswarp_jobs.farm import CardStatus, Drain, Forget, Forgotten
 from crosswarp_jobs.jobfile.planning import FarmTypes
 
 
@@ -31,5 +31,11 @@ def router(services: Services) -> APIRouter:
     @routes.get("/gpu-types")
     async def gpu_types(_: Reader) -> FarmTypes:
         return roster.types()
+
+    if not services.intake.embedded:
+
+        @routes.post("/gpus/forget")
+        async def forget(_: Admin, asked: Forget) -> Forgotten:
+            return coordinator.forget(asked.name)
 
     return routes
