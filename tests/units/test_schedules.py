@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import zoneinfo
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -15,6 +16,7 @@ from crosswarp.head.nightlies.timetable import OverlapError, Timetable
 from crosswarp.head.nightlies.webhooks import MOST_TRIES, Webhooks, host_of
 from crosswarp.head.ownership import STANDING
 from crosswarp.head.roster import Roster
+from crosswarp.head.scheduling.demands import Demand, Grant
 from crosswarp.head.scheduling.queueing import Queue
 from crosswarp.store.database import connect
 from crosswarp.store.drains import Drains
@@ -278,6 +280,19 @@ def test_a_retired_agent_is_forgotten_with_its_drains_and_the_types_that_only_it
     assert Drains(head.ledger.db).all() == {}
     for each in (roster, Head(tmp_path, head.now).coordinator.roster):
         assert (list(each.cards()), each.types().had) == (["x/0"], ["a770"])
+
+
+def test_set_ups_that_are_lost_together_count_once_and_a_clean_stop_not_at_all(tmp_path, job):
+    head = Head(tmp_path, NEW_YEAR)
+    head.add(job)
+    head.wait(DAY)
+    leases, lane = head.coordinator.leases, next(head.ledger.lanes())
+    for count in (12, 1):
+        grants = [Grant(Demand(lane.id, "a770", 1), "a" * 8, []) for _ in range(count)]
+        for held in [leases.start(Mock(), lane, grant, None) for grant in grants]:
+            leases._end(held, [], ended=False)
+        assert lane.dispatch.barren_leases == 1
+        head.coordinator.roster.leave("b" * 8)
 
 
 def test_timeout_run_counts_only_the_time_with_a_lease(tmp_path, job, monkeypatch):
