@@ -142,6 +142,15 @@ def test_doctor_explains_missing_cards():
     assert (broken.state, broken.message) == ("problem", "Cannot use the intel GPU.")
 
 
+def test_doctor_finds_a_health_interpreter_that_is_not_there(tmp_path):
+    write(tmp_path, {"agent.yaml": "health: {python: {a770: /nowhere/python, bmg: sh, h100: x}, activate: {h100: y}}"})
+    found = host.examine(tmp_path, {"PATH": os.defpath}, ["a770=2", "bmg=1", "h100=1"], None)
+
+    assert [each.message.partition(",")[0] for each in found if each.subject == "cards" and each.state != "ok"] == [
+        "health.python is /nowhere/python"
+    ]
+
+
 def test_the_authority_outlives_its_certificates_and_a_labs_own_is_checked(tmp_path):
     first = tls.self_signed(tmp_path, ["head.lab"])
     authority, old_key = first.authority.read_text(), write(tmp_path, {"old": first.key.read_text()}) / "old"

@@ -11,11 +11,12 @@ from crosswarp_agent.access import job_user
 from crosswarp_agent.access.rights import acting_as
 from crosswarp_agent.configuration import describe_agent, read_settings
 from crosswarp_agent.discovery.host import Host
-from crosswarp_agent.health.settings import chosen
+from crosswarp_agent.health.settings import HealthSettings, chosen
 from crosswarp_agent.host import JobUser
 from crosswarp_agent.limits.disk import shortage
 from crosswarp_agent.limits.settings import Limits
-from crosswarp_agent.workspace.interpreter import python_on_path
+from crosswarp_agent.workspace.interpreter import locate, python_on_path
+from crosswarp_agent.workspace.steps import PreparationError
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.checkup import Finding
 from crosswarp_jobs.errors import InputError
@@ -58,7 +59,24 @@ def examine(home: Path, env: Mapping[str, str], declared: Sequence[str], user_na
     except InputError as error:
         yield Finding(state="problem", subject="jobs", message=str(error))
         return
+    with acting_as(user.ids if user else None):
+        absent = sorted(set(_absent_interpreters(settings.health, agent.cards, env, home)))
+    for python in absent:
+        message = f"health.python is {python}, which jobs cannot run here, so its cards would be quarantined."
+        yield Finding(state="problem", subject="cards", message=message)
     yield from _as_the_jobs_see_it(user, agent.cards, env)
+
+
+def _absent_interpreters(
+    health: HealthSettings, cards: Sequence[Card], env: Mapping[str, str], home: Path
+) -> Iterator[str]:
+    for card in cards:
+        # `activate` may put a bare name on PATH.
+        if (python := chosen(health.python, card)) and ("/" in python or not chosen(health.activate, card)):
+            try:
+                locate(python, env, home)
+            except PreparationError:
+                yield python
 
 
 def judge_cards(cards: Sequence[Card], warnings: Sequence[str], env: Mapping[str, str]) -> Iterator[Finding]:
