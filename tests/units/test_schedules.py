@@ -248,7 +248,9 @@ def test_a_type_that_is_away_shows_as_missing(tmp_path, job):
         head.coordinator.cluster = "up"
         head.wait(DAY)
         assert head.wait()[0].lanes[0].state == "waiting: a770 is missing: every agent with that type is away"
-        next(head.ledger.lanes()).waiting_since -= 3601
+        lane, agent = next(head.ledger.lanes()), head.coordinator.roster.agents["a" * 8]
+        head.ledger.end_lease(head.ledger.open_lease(lane, agent, "x/0", agent.cards[0], 0), lost=True)
+        lane.waiting_since -= 3601
         assert head.wait()[0].verdict == "incomplete"
         head.wait()
 

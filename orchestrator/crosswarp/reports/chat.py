@@ -33,7 +33,8 @@ def _inert(text: str) -> str:
 
 def _lines(result: RunResult) -> Iterator[str]:
     yield f"{str(result.verdict).upper()}: {result.job_name}, run {result.run}: {digest.headline(result)}"
-    if missing := [lane.id for lane in result.lanes if lane.verdict == "incomplete" and not lane.cards]:
+    incomplete = (lane for lane in result.lanes if lane.verdict == "incomplete")
+    if missing := [lane.id for lane in incomplete if lane.counts.keys() <= {"not_run"}]:
         yield f"Missing: {', '.join(missing)}"
     yield from itertools.islice(headlines(result), _FAULTS)
     if faults := digest.faults(result):
