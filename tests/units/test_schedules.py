@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import zoneinfo
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -15,8 +16,10 @@ from crosswarp.head.nightlies.timetable import OverlapError, Timetable
 from crosswarp.head.nightlies.webhooks import MOST_TRIES, Webhooks, host_of
 from crosswarp.head.ownership import STANDING
 from crosswarp.head.roster import Roster
+from crosswarp.head.scheduling.demands import Demand, Grant
 from crosswarp.head.scheduling.queueing import Queue
 from crosswarp.store.database import connect
+from crosswarp.store.drains import Drains
 from crosswarp.store.schedules import Schedule, Schedules
 from crosswarp.store.sharing import Sharing
 from crosswarp.store.vault import Vault
@@ -104,7 +107,8 @@ class Head:
     def __init__(self, home, now):
         self.home, self.now, self.trouble = home, now, None
         self.ledger = Ledger(connect(home))
-        self.coordinator = Coordinator(self.ledger, roster := Roster(self.ledger.state), STANDING)
+        drains = Drains(self.ledger.db)
+        self.coordinator = Coordinator(self.ledger, roster := Roster(self.ledger.state, drains), STANDING)
         card = Card(slot="0", gpu_type="a770")
         roster.register(
             Registration(agent="a" * 8, node="b" * 8, name="x", host="x", cores=1, cards=[card], versions={})
@@ -244,11 +248,79 @@ def test_a_type_that_is_away_shows_as_missing(tmp_path, job):
         head.coordinator.cluster = "up"
         head.wait(DAY)
         assert head.wait()[0].lanes[0].state == "waiting: a770 is missing: every agent with that type is away"
-        next(head.ledger.lanes()).waiting_since -= 3601
+        lane, agent = next(head.ledger.lanes()), head.coordinator.roster.agents["a" * 8]
+        head.ledger.end_lease(head.ledger.open_lease(lane, agent, "x/0", agent.cards[0], 0), lost=True)
+        lane.waiting_since -= 3601
         assert head.wait()[0].verdict == "incomplete"
         head.wait()
 
     assert "Missing: a770" in receiver.bodies[0]["text"]
+
+
+def test_a_retired_agent_is_forgotten_with_its_drains_and_the_types_that_only_it_had(tmp_path, job):
+    def join(*types):
+        cards = [Card(slot=each, gpu_type=each) for each in types]
+        roster.register(
+            Registration(agent="c" * 8, node="d" * 8, name="y", host="y", cores=1, cards=cards, versions={})
+        )
+
+    head = Head(tmp_path, NEW_YEAR)
+    roster, forget = head.coordinator.roster, head.coordinator.forget
+    join("bmg")
+    join("a770", "pvc")
+    roster.drain(roster.find("y"), "sold")
+    head.add(job)
+    head.wait(DAY)
+    for name, why in [("y", "is connected"), ("pvc", "Agent y still has pvc"), ("z", "no agent or GPU type")]:
+        with pytest.raises(InputError, match=why):
+            forget(name)
+    roster.leave("d" * 8)
+    roster.observe(["d" * 8])
+
+    assert [forget(name).gpu_types for name in ("y", "bmg")] == [["pvc"], ["bmg"]]
+    assert [lane.error for lane in head.wait()[0].lanes] == [None, "This farm no longer has a card of type pvc."]
+    assert Drains(head.ledger.db).all() == {}
+    for each in (roster, Head(tmp_path, head.now).coordinator.roster):
+        assert (list(each.cards()), each.types().had) == (["x/0"], ["a770"])
+
+
+def test_set_ups_that_are_lost_together_count_once_and_a_clean_stop_not_at_all(tmp_path, job):
+    head = Head(tmp_path, NEW_YEAR)
+    head.add(job)
+    head.wait(DAY)
+    leases, lane = head.coordinator.leases, next(head.ledger.lanes())
+    for count in (12, 1):
+        grants = [Grant(Demand(lane.id, "a770", 1), "a" * 8, []) for _ in range(count)]
+        for held in [leases.start(Mock(), lane, grant, None) for grant in grants]:
+            leases._end(held, [], ended=False)
+        assert lane.dispatch.barren_leases == 1
+        head.coordinator.roster.leave("b" * 8)
+
+
+def test_timeout_run_counts_only_the_time_with_a_lease(tmp_path, job, monkeypatch):
+    def lease(seconds):
+        (lane,) = head.ledger.lanes()
+        opened = head.ledger.open_lease(lane, head.coordinator.roster.agents["a" * 8], None, None, 0)
+        head.now += seconds
+        return opened
+
+    head = Head(tmp_path, NEW_YEAR)
+    monkeypatch.setattr("time.time", lambda: head.now)
+    head.add(job.replace(", pvc", "") + "timeout: {run: 1h}")
+    head.wait(DAY / 2)
+    for each in (lease(600), lease(2400)):
+        head.ledger.end_lease(each, lost=False)
+    assert head.wait(2 * 3600)[0].verdict is None
+
+    lease(0)
+    for _ in range(2):
+        head = Head(tmp_path, head.now + 3 * 3600)
+        assert head.wait()[0].verdict is None
+    assert next(head.ledger.lanes()).held_seconds == 3000
+
+    head.ledger.end_lease(lease(601), lost=False)
+    head = Head(tmp_path, head.now)
+    assert "ran past timeout.run (1h)" in head.wait()[0].lanes[0].error
 
 
 def test_gpu_time_outlives_the_head(tmp_path, job, monkeypatch):
