@@ -51,7 +51,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'Agent {{ $labels.agent }} is not connected.'
-          description: 'Run `crosswarp doctor` on its host. If it is gone for good, drain it.'
+          description: 'Run `crosswarp doctor` on its host. If it is gone for good, forget it.'
 
       # A long queue on busy cards is not stuck, until it comes near the default timeout.queue.
       - alert: CrosswarpQueueStuck

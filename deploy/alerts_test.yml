@@ -105,7 +105,7 @@ tests:
           - exp_labels: {agent: lost, severity: warning}
             exp_annotations:
               summary: Agent lost is not connected.
-              description: 'Run `crosswarp doctor` on its host. If it is gone for good, drain it.'
+              description: 'Run `crosswarp doctor` on its host. If it is gone for good, forget it.'
 
   - name: a queue with no card at work is stuck long before one on busy cards
     interval: 5m

@@ -43,8 +43,7 @@ def trusted() -> ssl.SSLContext:
 
 
 class HeadApi:
-    reconnect_seconds: ClassVar[float] = 0
-    """For how long this process tries again when it cannot connect."""
+    _RECONNECT_SECONDS: ClassVar[float] = 0
 
     def __init__(self, url: str, token: str | None, patience: float | None = 600) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
@@ -79,7 +78,7 @@ class HeadApi:
             raise self._explained(error) from None
 
     def _send(self, request: httpx.Request) -> httpx.Response:
-        deadline = time.monotonic() + self.reconnect_seconds
+        deadline = time.monotonic() + self._RECONNECT_SECONDS
         while True:
             try:
                 return self._client.send(request, stream=True)
@@ -136,3 +135,9 @@ def checked_token(token: str) -> str:
     if not token or not token.isascii() or not token.isprintable():
         raise InputError("A token holds only printable ASCII characters.")
     return token
+
+
+class PatientApi(HeadApi):
+    """For what a lease cannot do without. After a longer break in the link, the head has ended the lease."""
+
+    _RECONNECT_SECONDS = 30

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from crosswarp_agent.http import HeadApi, UnreachableError
+from crosswarp_agent.http import HeadApi, PatientApi, UnreachableError
 from harness import write
 
 
@@ -16,7 +16,7 @@ class Upload(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-def test_an_upload_waits_for_the_link_only_where_the_process_asks_for_that(tmp_path, monkeypatch):
+def test_an_upload_waits_for_the_link_only_where_the_caller_asks_for_that(tmp_path, monkeypatch):
     def mend(_):
         server.server_activate()
         threading.Thread(target=server.handle_request, daemon=True).start()
@@ -24,11 +24,10 @@ def test_an_upload_waits_for_the_link_only_where_the_process_asks_for_that(tmp_p
     artifact = write(tmp_path, {"a.txt": "whole"}) / "a.txt"
     with HTTPServer(("127.0.0.1", 0), Upload, bind_and_activate=False) as server:
         server.server_bind()
-        with HeadApi(f"127.0.0.1:{server.server_port}", "token") as head:
-            with pytest.raises(UnreachableError):
-                head.upload("/artifact", artifact)
-            monkeypatch.setattr(HeadApi, "reconnect_seconds", 60)
-            monkeypatch.setattr("time.sleep", mend)
+        monkeypatch.setattr("time.sleep", mend)
+        with HeadApi(f"127.0.0.1:{server.server_port}", "token") as head, pytest.raises(UnreachableError):
+            head.upload("/artifact", artifact)
+        with PatientApi(f"127.0.0.1:{server.server_port}", "token") as head:
             head.upload("/artifact", artifact)
 
     assert server.body == b"whole"

@@ -4,13 +4,9 @@ import gc
 import threading
 
 from crosswarp_agent.host import Host
-from crosswarp_agent.http import HeadApi
 from crosswarp_agent.lease.execution import execute
 from crosswarp_agent.lease.link import Link
 from crosswarp_jobs.events import INSTRUCTION, Order
-
-_RECONNECT_SECONDS = 30
-"""A break in the link that the lease outlives must cost it no transfer. After a longer one, it has been ended."""
 
 
 class LeaseActor:
@@ -18,7 +14,6 @@ class LeaseActor:
         """Without an order it stands by, its imports done, until it is told to `begin`."""
         self._link = Link()
         self._begun = threading.Lock()
-        HeadApi.reconnect_seconds = _RECONNECT_SECONDS
         gc.freeze()
         if order:
             self.begin(order)

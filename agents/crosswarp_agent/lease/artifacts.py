@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crosswarp_agent.host import Host
-from crosswarp_agent.http import HeadApi
+from crosswarp_agent.http import PatientApi
 from crosswarp_agent.lease.link import Link
 from crosswarp_agent.workspace import listing
 from crosswarp_jobs.errors import CrosswarpError
@@ -29,7 +29,7 @@ def delivered(order: Order, cwd: Path, host: Host, link: Link, *, only_on_error:
 
 
 def upload(order: Order, folder: Path, names: Iterable[str], host: Host, link: Link) -> None:
-    with HeadApi(host.head_url, host.token) as head:
+    with PatientApi(host.head_url, host.token) as head:
         for name in names:
             shown = link.mask.text(name.encode(errors="replace").decode())
             try:

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from crosswarp_agent.host import Host
-from crosswarp_agent.http import HeadApi
+from crosswarp_agent.http import PatientApi
 from crosswarp_agent.processes.commands import bash
 from crosswarp_agent.workspace import listing
 from crosswarp_agent.workspace.archive import MAX_SOURCE_FILES, unpack
@@ -29,7 +29,7 @@ class Claim(BaseModel):
 
 def obtain(build: BuildKeys, folder: Path, env: Mapping[str, str], lease: int, host: Host, steps: Steps) -> None:
     route = f"/leases/{lease}/build"
-    with HeadApi(host.head_url, host.token) as head, tempfile.NamedTemporaryFile(dir=folder.parent) as file:
+    with PatientApi(host.head_url, host.token) as head, tempfile.NamedTemporaryFile(dir=folder.parent) as file:
         archive = Path(file.name)
         while (claim := Claim.model_validate_json(head.call("POST", f"{route}/claim"))).state == "waiting":
             if steps.limit.passed():

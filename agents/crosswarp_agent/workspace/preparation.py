@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from crosswarp_agent.host import Host
-from crosswarp_agent.http import HeadApi
+from crosswarp_agent.http import PatientApi
 from crosswarp_agent.processes.commands import bash
 from crosswarp_agent.workspace import interpreter, listing, outputs, overlay
 from crosswarp_agent.workspace.archive import unpack
@@ -143,7 +143,7 @@ class Preparer:
             mirror.check_out(str(self._source.commit), self._source.ref, self.folder)
             return
         archive = self._root / "source.tar.gz"
-        with HeadApi(self._host.head_url, self._host.token) as head:
+        with PatientApi(self._host.head_url, self._host.token) as head:
             head.download(f"/snapshots/{self._source.snapshot}", archive)
         with archive.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != self._source.snapshot:
