@@ -1,5 +1,6 @@
 """Where a run's code comes from, and the private environments that it is installed into."""
 
+import socket
 import subprocess
 import sys
 import tarfile
@@ -56,6 +57,19 @@ def test_git_refs_submodules_and_history(client, project):
     assert client.run(job, "--ref", "main").expect(0).lanes["a770"]["commit"] == third
     assert 'has no ref "mian". Did you mean "main"?' in client.run(job, "--ref", "mian").expect(2).stderr
     assert "nowhere" in client.run(job, "--set", "source.git=nowhere").expect(2).stderr
+
+
+def test_a_repository_that_the_network_keeps_from_head_or_agent_leaves_the_run_incomplete(client, project):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"git://127.0.0.1:{closed.getsockname()[1]}/sub"
+        first = commit(project / "repo", {".gitmodules": f'[submodule "sub"]\npath = sub\nurl = {url}\n'})
+        git(project / "repo", "update-index", "--add", "--cacheinfo", f"160000,{first},sub")
+        git(project / "repo", "commit", "-m", "Add a submodule")
+        job = write(project, {"job.yaml": "source: {git: repo}\ngpus: a770\ncommand: 'true'"}) / "job.yaml"
+
+        assert "Fetching" in client.run(job).expect(3).lanes["a770"]["error"]
+        assert "Fetching" in client.run(job, "--set", f"source.git={url}").expect(3).stderr
 
 
 def test_two_runs_whose_setup_installs_different_commits_each_import_their_own(client, project):

@@ -17,7 +17,7 @@ from crosswarp_agent.lease.link import Link
 from crosswarp_agent.processes.commands import Limit
 from crosswarp_agent.workspace.interpreter import overlaid
 from crosswarp_agent.workspace.preparation import Preparer
-from crosswarp_agent.workspace.steps import PreparationError, Steps
+from crosswarp_agent.workspace.steps import PreparationError, Steps, TransientError
 from crosswarp_jobs.events import Compiled, Logged, Observed, Order, Problem
 from crosswarp_jobs.repeats import hash_seed
 
@@ -29,8 +29,8 @@ def preparing(order: Order, link: Link) -> Iterator[Steps]:
     try:
         yield steps
     except PreparationError as error:
-        full = "No space left on device" in f"{error} {error.log}"
-        link.emit(Problem(message=str(error), log=error.log, fatal=True, farm=full))
+        farm = isinstance(error, TransientError) or "No space left on device" in f"{error} {error.log}"
+        link.emit(Problem(message=str(error), log=error.log, fatal=True, farm=farm))
     finally:
         for title, text in steps.log:
             link.emit(Logged(title=title, text=text))

@@ -6,11 +6,15 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from crosswarp_agent.workspace.steps import PreparationError, Steps
+from crosswarp_agent.workspace.steps import PreparationError, Steps, TransientError
 from crosswarp_jobs.errors import suggestion
 from crosswarp_jobs.lanes import without_credentials
 
 _COMMIT = re.compile(r"^([0-9a-f]{40}(?:[0-9a-f]{24})?)$", re.MULTILINE)
+_NETWORK = re.compile(
+    r"resolve host|timed out|ran past|Failed to connect|Connection (refused|reset)|error: (5\d\d|429)"
+    r"|No route to host|Network is unreachable|early EOF"
+)
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 
 
@@ -90,4 +94,9 @@ class Mirror:
         return found[1] if ended.ok and (found := _COMMIT.search(ended.output)) else None
 
     def _git(self, *args: str) -> str:
-        return self._steps.run(f"Fetching {self._url}: git", ["git", *args], self._env, self._folder)
+        try:
+            return self._steps.run(f"Fetching {self._url}: git", ["git", *args], self._env, self._folder)
+        except PreparationError as error:
+            if _NETWORK.search(f"{error} {error.log}"):
+                raise TransientError(str(error), error.log) from None
+            raise

@@ -18,6 +18,10 @@ class PreparationError(Exception):
         self.log = log
 
 
+class TransientError(PreparationError):
+    """It is no fault of the job's, and trying again may help."""
+
+
 @dataclass
 class Steps:
     limit: Limit
@@ -42,7 +46,7 @@ class Steps:
         with path.open("w") as file:
             while not try_lock(file.fileno()):
                 if self.limit.passed():
-                    raise PreparationError(f"Waiting for another run to finish preparing ran past {self.limit}.")
+                    raise TransientError(f"Waiting for another run to finish preparing ran past {self.limit}.")
                 time.sleep(TICK)
             yield
 

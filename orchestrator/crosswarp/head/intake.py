@@ -1,7 +1,6 @@
 """From a submission to lanes whose sources are fixed: one commit per ref, one snapshot per folder."""
 
 import functools
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +9,12 @@ from crosswarp.head.files import Files
 from crosswarp.triage import grounds
 from crosswarp_agent.processes.commands import Limit
 from crosswarp_agent.workspace.git import Mirror
-from crosswarp_agent.workspace.steps import PreparationError, Steps
+from crosswarp_agent.workspace.steps import PreparationError, Steps, TransientError
 from crosswarp_jobs.errors import FarmError, InputError
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.jobfile.planning import FarmTypes, plan
 from crosswarp_jobs.lanes import LaneSpec, Source
 from crosswarp_jobs.submission import Submission
-
-_NETWORK = re.compile(
-    r"resolve host|timed out|ran past|Failed to connect|Connection (refused|reset)|error: (5\d\d|429)"
-    r"|No route to host|Network is unreachable|early EOF"
-)
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,7 @@ class Intake:
         try:
             return Mirror(url, self.home, self.env, Steps(Limit.from_now(seconds, "timeout.setup"))).resolve(ref)
         except PreparationError as error:
-            raise (FarmError if _NETWORK.search(f"{error} {error.log}") else InputError)(str(error)) from None
+            raise (FarmError if isinstance(error, TransientError) else InputError)(str(error)) from None
 
     def _attach_snapshot(self, source: Source, submission: Submission) -> None:
         found = next(
