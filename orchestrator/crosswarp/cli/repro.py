@@ -1,5 +1,6 @@
 """`repro`, `rerun` and `bisect`."""
 
+import functools
 import re
 import sys
 from pathlib import Path
@@ -152,10 +153,13 @@ def bisect(
 
     The exit status is 0 if it is found, and 1 if skips leave a range or an end is not what it was said to be.
     """
-    from crosswarp.client.bisecting import Question, bisect_to_the_end
+    from crosswarp.client.bisecting import FaultSearcher, Question
     from crosswarp.client.outside import compose_outside
+    from crosswarp.client.searching import Scope, SearcherMaker, search_to_the_end
+    from crosswarp.client.slowdowns import Slowdown, SlowdownSearcher
     from crosswarp.repro.candidates import of_versions
     from crosswarp_jobs.repeat_requests import Choice
+    from crosswarp_jobs.slowdowns import Limit
 
     words, is_run = context.obj.after_dashes, bool(origin and re.fullmatch(r"#?\d+|last", origin))
     if versions:
@@ -176,20 +180,19 @@ def bisect(
             _refuse("a job or a command. Choose tests after --", {"TEST": test, "--lane": lane})
         narrowing = {"gpus": gpu or [], "suites": suite or [], "set": assignments or [], "ref": ref or bad}
         what = compose_outside(Path(origin) if origin else None, words, git, other_commits=not versions, **narrowing)
-    where, run = _where(Place(context, head, token, home), declare), origin if is_run else None
-    stream = sys.stderr if as_json else sys.stdout
+    scope = Scope(good, bad, versions or [], parallel)
+    searcher: SearcherMaker
     if slower_than is not None:
-        from crosswarp.client.slowdowns import Slowdown, bisect_slowdown
-
         _refuse("--slower-than", {"--repeat": repeat, "--any-failure": any_failure})
-        slowdown = Slowdown(slower_than, test, what, lane, gpu or [], good, bad, versions or [], parallel)
-        result = bisect_slowdown(where, run, slowdown, out, stream)
+        slowdown = Slowdown(Limit.parse(slower_than), test, what, lane, gpu or [])
+        searcher = functools.partial(SlowdownSearcher, slowdown, scope)
     elif what or test:
         failure = what or Choice(test=str(test), lane=lane, gpus=gpu or [])
-        question = Question(failure, good, bad, versions or [], repeat, parallel, any_failure)
-        result = bisect_to_the_end(where, run, question, out, stream)
+        searcher = functools.partial(FaultSearcher, Question(failure, repeat, any_failure), scope)
     else:
         raise InputError(f"Name the test of run {origin} whose failure is meant.")
+    where = _where(Place(context, head, token, home), declare)
+    result = search_to_the_end(where, origin if is_run else None, searcher, out, sys.stderr if as_json else sys.stdout)
     if as_json:
         print_json(result)
     raise typer.Exit(0 if result.first_bad else 1)
