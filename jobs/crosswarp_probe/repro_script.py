@@ -4,7 +4,8 @@
     python repro.py [--setup] [SOURCE]
 
 SOURCE is the project's folder. It defaults to `source` beside this file, which is cloned if it is not there.
---setup first installs the requirements and runs the set-up, in the current environment.
+--setup first installs the requirements and runs the build and the set-up, in the current environment.
+The exit status is 0 if the test passes.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from typing import Any
 
 CASE: dict[str, Any] = {}
@@ -22,6 +24,14 @@ INSIDE = "--inside-pytest"
 
 class InOrder:
     """The whole suite is imported, as it was then. Only these tests run."""
+
+    def __init__(self) -> None:
+        self.subject = ""
+        self.failed: list[bool] = []
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.nodeid == self.subject:
+            self.failed.append(report.failed)
 
     def pytest_collection_finish(self, session: Any) -> None:
         import pytest
@@ -37,7 +47,7 @@ class InOrder:
             if not (found := same if len(same) == 1 else items[place : place + 1]):
                 pytest.exit(f"{name} was not collected", 4)
             chosen += found
-        session.items[:] = chosen
+        session.items[:], self.subject = chosen, chosen[-1].nodeid
 
 
 def without_addresses(name: str) -> str:
@@ -57,7 +67,10 @@ def run_pytest() -> int:
             option.continue_on_collection_errors = True
             yield
 
-    return int(pytest.main(CASE["args"], plugins=[OneProcess(), *([InOrder()] if CASE["tests"] else [])]))
+    order = InOrder()
+    status = int(pytest.main(CASE["args"], plugins=[OneProcess(), *([order] if CASE["tests"] else [])]))
+    # What else fails, in another file's import or in a test that runs first, says nothing about this fault.
+    return 0 if status == 1 and order.failed and not any(order.failed) else status
 
 
 def fetch(source: str) -> None:
@@ -71,6 +84,16 @@ def fetch(source: str) -> None:
         subprocess.run(["git", "fetch", "--quiet", "origin", CASE["ref"] or CASE["commit"]], cwd=source, check=True)
     subprocess.run(["git", "checkout", "--quiet", "--detach", CASE["commit"]], cwd=source, check=True)
     subprocess.run(["git", "submodule", "update", "--quiet", "--init", "--recursive"], cwd=source, check=True)
+
+
+def set_up(source: str, env: dict[str, str]) -> None:
+    if CASE["requirements"]:
+        # pip looks for what -r and -c name beside the file that names it.
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".txt", dir=source) as file:
+            print(*CASE["requirements"], sep="\n", file=file, flush=True)
+            subprocess.run([sys.executable, "-m", "pip", "install", "-r", file.name], cwd=source, env=env, check=True)
+    for script in filter(None, [CASE["build"], CASE["setup"]]):
+        subprocess.run(["bash", "-e", "-c", script], cwd=source, env=env, check=True)
 
 
 def main(words: list[str]) -> None:
@@ -87,12 +110,8 @@ def main(words: list[str]) -> None:
     for name in CASE["secrets"]:
         if name not in env:
             print(f"warning: the job also had the variable {name}, whose value was left out", file=sys.stderr)
-    if "--setup" in words and CASE["requirements"]:
-        lines = "\n".join(CASE["requirements"]).replace("-r ", f"-r {source}/").encode()
-        install = [sys.executable, "-m", "pip", "install", "-r", "/dev/stdin"]
-        subprocess.run(install, input=lines, cwd=source, env=env, check=True)
-    if "--setup" in words and CASE["setup"]:
-        subprocess.run(["bash", "-e", "-c", CASE["setup"]], cwd=source, env=env, check=True)
+    if "--setup" in words:
+        set_up(source, env)
     os.chdir(os.path.join(source, CASE["cwd"]))
     for name, text in CASE["files"].items():
         if not os.path.lexists(name):

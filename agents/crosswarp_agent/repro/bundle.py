@@ -76,6 +76,7 @@ def _case(context: Context, trials: Trials, added: Mapping[str, str], scrub: Scr
         "commit": preparation.source.commit,
         "ref": preparation.source.ref,
         "requirements": [scrub.text(line) for line in preparation.requirements],
+        "build": scrub.text((preparation.build and preparation.build.command) or ""),
         "setup": scrub.text(preparation.setup or ""),
         "env": {name: value for name, value in env.items() if name not in hidden},
         "secrets": sorted({*hidden, *lane.secrets}),
