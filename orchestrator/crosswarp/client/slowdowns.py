@@ -15,10 +15,10 @@ from crosswarp_jobs.errors import InputError, suggestion
 from crosswarp_jobs.gpu_types import canonical
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.jobfile.planning import plan
-from crosswarp_jobs.measurements import Comparison, Named
+from crosswarp_jobs.measurements import Comparison
 from crosswarp_jobs.repeat_requests import Original
 from crosswarp_jobs.repeats import Finding
-from crosswarp_jobs.results import RunResult, RunSummary
+from crosswarp_jobs.results import RunResult, RunSummary, TestResult
 from crosswarp_jobs.secrets import secrets_of
 from crosswarp_jobs.slowdowns import Limit, SideBySide
 from crosswarp_jobs.submission import Submission
@@ -42,19 +42,31 @@ def named(name: str | None, among: Sequence[Comparison]) -> list[Comparison]:
     return exact or [each for each in among if name in each.label]
 
 
-def reading_of(result: RunResult, watched: Named | None, limit: Limit) -> Reading:
+def reading_of(result: RunResult, watched: Comparison | None, limit: Limit) -> Reading:
     """The run's lanes are the good end and the candidate."""
-    if found := next((each for each in result.comparisons if watched and each.key == watched.key), None):
+    found = next((each for each in result.comparisons if watched and each.key == watched.key), None)
+    if found and found.ratio:
         answer, why = limit.judge(found)
         ratio = f"{times(found.ratio)} the good end ({interval(found.low, found.high)})"
         return Reading(why or f"{amount(found.after, found.unit)}, {ratio}", answer == "bad", answer == "good", 1)
-    if watched and any(
-        t.id == watched.name and t.outcome == "passed" for t in result.tests if t.lane == result.lanes[1].id
-    ):
+    own = {test.lane: test for test in result.tests if watched and test.id == watched.name}
+    good, candidate = (own.get(lane.id) for lane in result.lanes)
+    if watched and not found and good and candidate and _quick_enough(good, candidate, watched, limit):
         return Reading("too quick to compare", passed=1, attempts=1)
-    return Reading(
-        next((lane.error for lane in reversed(result.lanes) if lane.error), "It was not measured."), attempts=1
-    )
+    sides = zip(result.lanes[::-1], ("", "At the good end: "), (candidate, good), strict=True)
+    for lane, place, test in sides:
+        if trouble := lane.error or (test and test.outcome != "passed" and f"The test's outcome is {test.outcome}."):
+            return Reading(f"{place}{trouble}", attempts=1)
+    return Reading((found and found.reason) or "It was not measured, or was too quick to compare.", attempts=1)
+
+
+def _quick_enough(good: TestResult, candidate: TestResult, bad: Comparison, limit: Limit) -> bool:
+    """Tests that are quick on both sides have no ratio, so the bad end is all that there is to go by."""
+    if {good.outcome, candidate.outcome} != {"passed"}:
+        return False
+    if limit.ratio:
+        return candidate.seconds < (good.seconds + (bad.after or 0)) / 2
+    return not (candidate.seconds and limit.exceeded_by(bad, candidate.seconds))
 
 
 class SlowdownSearcher(Searcher):
@@ -154,6 +166,6 @@ class SlowdownSearcher(Searcher):
         if among and not (among := [each for each in among if self._limit.fits(each)]):
             raise InputError(f"--slower-than {self._limit.text}: nothing was measured in {self._limit.unit}.")
         watched = min(among, key=lambda each: (self._limit.judge(each)[0] != "bad", -(each.ratio or 0)), default=None)
-        if watched and len(among) > 1:
+        if watched and watched.ratio and len(among) > 1:
             self._say(f"Watching the worst of {len(among):,}: {watched.label}")
         return watched
