@@ -49,6 +49,8 @@ class OutsideRepro(Request):
     effort: Effort = Effort()
     change: Change | None = None
     files: dict[Inside, str] = {}
+    signatures: list[str] = []
+    """Of the fault, if it is known."""
 
 
 class Original(BaseModel):

@@ -41,7 +41,16 @@ class Repeat(BaseModel):
     """What ran before the chosen test in its worker."""
     signatures: list[str] = []
     """Those that count as the same fault. With none, the first failure decides."""
+    elsewhere: bool = False
+    """Another commit, version or GPU type, where the case in the chosen test's position may be another one."""
+    requirement: str | None = None
+    """The version that a bisection is trying, such as `triton==3.4`."""
     effort: Effort = Effort()
+
+    @property
+    def only_collects(self) -> bool:
+        """A bisection's candidate, where the fault comes before any test."""
+        return self.effort.yes_or_no and not self.chosen
 
 
 class Fault(BaseModel):
@@ -70,6 +79,7 @@ class Reproduction(BaseModel):
 
 class Finding(Reproduction):
     test: str | None = None
+    """None for a fault in importing or collecting the tests."""
     signatures: list[str] = []
     minimal: bool = False
     """`needs` was cut as far as it would go."""

@@ -44,16 +44,38 @@ def test_skips_leave_a_range_in_a_local_folder_with_a_script_that_no_commit_has(
     assert git(project, "rev-parse", "HEAD") == commits[2]
 
 
-def test_the_first_bad_version_is_found(client, project, tmp_path):
-    for version in ("3.3", "3.4", "3.5"):
+def test_a_crash_at_import_is_a_fault_too(client, project):
+    texts = ("", "import os; os.abort()")
+    commits = [commit(project, {"library.py": text, "suite.py": SUITE}) for text in texts]
+
+    words = ("--good", commits[0], "--gpu", "a770", "--repeat", 1, "--set", "env.CROSSWARP_NATIVE_STACKS=none")
+    found, printed = bisect(client, *words, "--", "pytest", "suite.py", cwd=project)
+    assert (found["first_bad"], found["test"]) == (commits[1], None)
+    assert "Looking for this fault in collection" in printed
+
+
+def test_the_first_bad_version_is_found_past_a_listed_test_and_so_is_the_first_slower(client, project, tmp_path):
+    for version in ("3.3", "3.4"):
         with zipfile.ZipFile(tmp_path / f"library-{version}-py3-none-any.whl", "w") as wheel:
-            facts = f"library-{version}.dist-info"
-            wheel.writestr("library.py", f"def add(a, b): return a + b + {int(version >= '3.4')}")
+            facts, late = f"library-{version}.dist-info", int(version >= "3.4")
+            wheel.writestr("library.py", f"COST = {1 + late}\ndef add(a, b): return a + b + {late}")
             wheel.writestr(f"{facts}/METADATA", f"Metadata-Version: 2.1\nName: library\nVersion: {version}\n")
             wheel.writestr(f"{facts}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             wheel.writestr(f"{facts}/RECORD", "")
-    job = f"gpus: [a770]\npytest: suite.py\nrequirements: [--no-index, --find-links {tmp_path}, library==3.5]"
-    write(project, {"suite.py": SUITE, "job.yaml": job})
+    job = f"""
+        gpus: [a770]
+        requirements: [--no-index, --find-links {tmp_path}, library==3.4]
+        compare: {{max_rounds: 3}}
+        suites:
+          tests: {{pytest: suite.py, skip_list: skip.txt}}
+          speed: {{bench: python bench.py > $CROSSWARP_RESULTS/r.jsonl}}
+    """
+    bench = "import json, library\nprint(json.dumps({'name': 'attn', 'value': library.COST, 'unit': 'ms'}))"
+    suite = f"def test_listed(): raise KeyError\n{SUITE}"
+    write(project, {"suite.py": suite, "skip.txt": "suite.py::test_listed", "bench.py": bench, "job.yaml": job})
+    words = (project / "job.yaml", "--versions", "library==3.3 ... 3.4", "--suite")
 
-    found, _ = bisect(client, project / "job.yaml", "--versions", "library==3.3 ... 3.5", "--repeat", 1)
+    found, _ = bisect(client, *words, "tests", "--repeat", 1)
     assert (found["first_bad"], found["test"]) == ("library==3.4", "suite.py::test_sum")
+    found, _ = bisect(client, *words, "speed", "--slower-than", "10%")
+    assert (found["first_bad"], found["test"]) == ("library==3.4", "attn")

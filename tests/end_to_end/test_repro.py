@@ -132,11 +132,45 @@ def test_the_rate_counts_only_the_same_fault_on_each_type_and_rerun_takes_the_fa
     assert again.result["narrowed"]
 
     for words, message in (
-        ((run, "test_"), "matches 3 tests"),
+        ((run, "test_"), "matches 2 tests that failed"),
         ((run, "test_seed", "--lane", "pvc"), "It has: a770"),
         ((run, "test_seed", "--ref", "main"), "--ref cannot go with a run"),
     ):
         assert message in client.call("repro", *words).expect(2).stderr
+
+
+def test_rerun_measures_a_slower_variant_beside_its_baseline_again(client, project):
+    job = """
+        gpus: [a770]
+        bench: echo $LINE > $CROSSWARP_RESULTS/r.jsonl
+        variants:
+          old: {env: {LINE: '{"name": "attn", "value": 1, "unit": "ms"}'}}
+          new: {env: {LINE: '{"name": "attn", "value": 2, "unit": "ms"}'}}
+        baseline: old
+        fail_on: slower
+        compare: {max_rounds: 3}
+    """
+    run = client.run(write(project, {"job.yaml": job}) / "job.yaml").expect(1).result["run"]
+
+    again = call(client, "rerun", run, "--failed").expect(1)
+    assert [each["verdict"] for each in again.result["comparisons"]] == ["slower"]
+
+
+def test_the_failed_case_is_found_past_a_file_that_crashes_and_no_other_case_stands_in(client, project):
+    suite = """
+        import os, pytest
+        @pytest.mark.parametrize("tile", [16, 64 if os.environ["CROSSWARP_GPU_TYPE"] == "a770" else 32])
+        def test_tile(tile):
+            assert tile < 64
+    """
+    job = "gpus: [a770]\npytest: fatal.py suite.py\nenv: {CROSSWARP_NATIVE_STACKS: none}"
+    write(project, {"fatal.py": "import os; os.abort()", "suite.py": suite, "job.yaml": job})
+    run = client.run(project / "job.yaml").expect(1).result["run"]
+
+    done = call(client, "repro", run, "test_tile", "--gpu", "a770", "--gpu", "rtx4090").expect(1)
+    assert done.outcomes("a770") == {"test_tile[64]": "failed"}
+    assert done.outcomes("rtx4090") == {"test_tile[64]": "not_run"}
+    assert "not collected here" in done.lanes["rtx4090"]["error"]
 
 
 def test_an_embedded_run_is_repeated_as_it_was_after_its_folder_and_shell_have_changed(user, project, tmp_path):

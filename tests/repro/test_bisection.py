@@ -1,15 +1,20 @@
 """Bisection's decisions, against simulated histories."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crosswarp.client.slowdowns import reading_of
 from crosswarp.repro.bisection import Bisection
 from crosswarp.repro.candidates import of_versions
+from crosswarp_agent.lease.repeating import in_place_of
 from crosswarp_jobs.errors import InputError
+from crosswarp_jobs.measurements import Comparison
 from crosswarp_jobs.repeat_requests import Candidate, Candidates
+from crosswarp_jobs.slowdowns import Limit
 
 
 def history(parents):
@@ -96,3 +101,42 @@ def test_versions_are_listed_or_counted(texts, expected):
 def test_a_list_that_is_none_is_refused(text):
     with pytest.raises(InputError, match="--versions"):
         of_versions([text])
+
+
+@pytest.mark.parametrize(
+    ("requirement", "found", "other"),
+    [
+        ("triton==3.4", "3.4.0+git1a2b", False),
+        ("Triton[tests]==3.4.0rc1", "3.4.0rc1", False),
+        ("triton==3.4.*", "3.4.2", False),
+        ("triton==3.4", "3.4.2", True),
+        ("Triton[tests]==3.4.*", "3.6.0", True),
+    ],
+)
+def test_a_version_that_the_set_up_has_replaced_is_noticed(requirement, found, other):
+    assert in_place_of(requirement, {"triton": found}) == (f"triton {found}" if other else None)
+    assert in_place_of(requirement, {"torch": found}) is None
+
+
+@pytest.mark.parametrize(
+    ("limit", "good", "candidate", "error", "said"),
+    [
+        ("50%", ("passed", 0.01), ("passed", 0.02), None, "too quick to compare"),
+        ("50%", ("failed", 0.01), ("passed", 0.3), None, "At the good end: The test's outcome is failed."),
+        ("50%", ("passed", 0.01), ("passed", 0.24), None, "It was not measured, or was too quick to compare."),
+        ("100ms", ("passed", 0.01), ("passed", 0.12), None, "It was not measured, or was too quick to compare."),
+        ("50%", ("passed", 0.01), ("not_run", 0), "setup failed", "setup failed"),
+    ],
+)
+def test_a_candidate_without_a_ratio_is_good_only_if_it_was_plainly_quick(limit, good, candidate, error, said):
+    sides = {"good": good, "candidate": candidate}
+    result = SimpleNamespace(
+        comparisons=[],
+        lanes=[SimpleNamespace(id="good", error=None), SimpleNamespace(id="candidate", error=error)],
+        tests=[SimpleNamespace(id="t", lane=lane, outcome=it[0], seconds=it[1]) for lane, it in sides.items()],
+    )
+    bad = Comparison(name="t", unit="s", after=0.3, verdict="slower", lane="", gpu_type="", variant=None, baseline="")
+
+    reading = reading_of(result, bad, Limit.parse(limit))
+
+    assert (reading.detail, reading.shown, reading.passed) == (said, 0, said == "too quick to compare")

@@ -1,5 +1,6 @@
 """Reporting a worker's start: lining its tests up with the lane's, or accounting for its death."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from crosswarp_jobs.results import with_output
 
 _MOST_FATAL_FILES = 5
 _USAGE_ERROR = 4
+COLLECT_ONLY = Problem(message="Nothing ran: pytest was given --collect-only.", fatal=True)
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,10 @@ def report_start(pool: Pool, name: str, start: Start) -> Collection | bool:
     """Without a collection, whether another worker should try."""
     link = pool.context.link
     for error in start.errors:
-        text = f"Collection error in {error['id'] or 'the suite'}: {last_words(error['log'])}"
-        link.emit(Problem(message=text, log=error["log"]))
+        link.emit(error_problem(error))
         pool.failed[error["id"]] = True
     for skip in start.skips:
-        link.emit(Noted(message=f"{skip['id']} was skipped whole: {skip['reason']}"))
+        link.emit(Noted(message=skip_note(skip)))
     if start.death:
         return _account_for(pool, start, start.death)
     assert start.collected is not None
@@ -47,7 +48,7 @@ def _agree(pool: Pool, message: Message) -> Collection:
     link, lane, ids = pool.context.link, pool.context.lane, message["ids"]
     link.emit(Observed(versions=message["versions"]))
     if message.get("collect_only"):
-        link.emit(Problem(message="Nothing ran: pytest was given --collect-only.", fatal=True))
+        link.emit(COLLECT_ONLY)
         link.deliver(Stop(when="soon"))
     max_failures = message.get("max_failures", 0)
     if message.get("last_failed"):
@@ -72,17 +73,35 @@ def _agree(pool: Pool, message: Message) -> Collection:
 
 
 def _account_for(pool: Pool, start: Start, death: Death) -> bool:
+    if file := file_to_leave_out(start, death, pool.fatal_files):
+        pool.fatal_files.add(file)
+        pool.failed[file] = True
+    pool.context.link.emit(death_problem(start, death, fatal=not file))
+    return bool(file)
+
+
+def error_problem(error: Message) -> Problem:
+    message = f"Collection error in {error['id'] or 'the suite'}: {last_words(error['log'])}"
+    return Problem(message=message, log=error["log"])
+
+
+def skip_note(skip: Message) -> str:
+    return f"{skip['id']} was skipped whole: {skip['reason']}"
+
+
+def crashed(start: Start, death: Death) -> bool:
+    return bool(death.stack) or death.status < 0 or (bool(start.file) and death.status != _USAGE_ERROR)
+
+
+def file_to_leave_out(start: Start, death: Death, left_out: Sized) -> str | None:
+    """The one whose import killed the worker, if another worker should try without it."""
+    return start.file if crashed(start, death) and not death.overran and len(left_out) < _MOST_FATAL_FILES else None
+
+
+def death_problem(start: Start, death: Death, *, fatal: bool) -> Problem:
     file, output = start.file, start.output
-    crashed = bool(death.stack) or death.status < 0 or (bool(file) and death.status != _USAGE_ERROR)
-    again = bool(file) and crashed and not death.overran and len(pool.fatal_files) < _MOST_FATAL_FILES
-    if again:
-        pool.fatal_files.add(str(file))
-        pool.failed[str(file)] = True
-    if crashed:
+    if crashed(start, death):
         message = f"The worker {death} while {f'importing {file}' if file else 'starting or collecting'}{start.doing}."
     else:
         message = f"The worker {death} before any test ran: {last_words(output) or 'it printed nothing.'}"
-    pool.context.link.emit(
-        Problem(message=message, log=with_output(traces(death), output), signal=death.crash_signal, fatal=not again)
-    )
-    return again
+    return Problem(message=message, log=with_output(traces(death), output), signal=death.crash_signal, fatal=fatal)

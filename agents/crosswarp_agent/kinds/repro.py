@@ -8,17 +8,13 @@ from crosswarp_agent.http import HeadApi
 from crosswarp_agent.lease.artifacts import upload
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.repro import bundle, debugging
-from crosswarp_agent.repro.benches import Bench, CannotRunError, CommandBench, PytestBench
+from crosswarp_agent.repro.benches import Bench, CannotRunError, CommandBench, PytestBench, StoppedError
 from crosswarp_agent.repro.trials import Trials
 from crosswarp_agent.workspace import listing
 from crosswarp_jobs.events import Collected, Finished, Noted, Problem, Started
 from crosswarp_jobs.repeats import Fault, Finding, Repeat, Reproduced
 
 _MOST_IR_FILES = 2000
-
-
-class _StoppedError(Exception):
-    pass
 
 
 def run(context: Context) -> None:
@@ -31,7 +27,7 @@ def run(context: Context) -> None:
     def report(finding: Finding) -> None:
         link.emit(Reproduced(finding=finding))
         if link.stopping.is_set():
-            raise _StoppedError
+            raise StoppedError
 
     _bring_files(context, repeat)
     link.emit(Reproduced(finding=Finding()))
@@ -46,7 +42,7 @@ def run(context: Context) -> None:
                 trials.dump(debugging.dumping(ir))
         except CannotRunError as error:
             link.emit(error.problem)
-        except _StoppedError:
+        except StoppedError:
             # Half a search could pass for an answer. The next lease starts again.
             return
     _hand_in(context, repeat, bench, trials)
@@ -86,7 +82,9 @@ def _hand_in(context: Context, repeat: Repeat, bench: Bench, trials: Trials) -> 
     if not trials.finding.attempts:
         return
     if not repeat.chosen:
-        link.plan(Collected(ids=bench.ids, max_failures=bench.max_failures))
+        link.plan(Collected(ids=[] if repeat.only_collects else bench.ids, max_failures=bench.max_failures))
+    if repeat.only_collects:
+        return
     for place, of_test in sorted(attempts.items()):
         position = 0 if repeat.chosen else place
         for attempt in of_test:

@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
@@ -13,6 +14,7 @@ from crosswarp_agent.kinds.matching import line_up
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.processes.commands import Exit, run_within
 from crosswarp_agent.workspace.git import git_environment
+from crosswarp_agent.workspace.steps import PreparationError
 from crosswarp_jobs.events import Noted
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.repeats import Installed
@@ -23,8 +25,12 @@ _NEVER_BORROWED = ("__pycache__", ".pytest_cache", ".git")
 def as_before(context: Context, sites: Sequence[str]) -> Context:
     """`sites` are the package folders of the job's Python."""
     searched = [*filter(None, context.env.get("PYTHONPATH", "").split(os.pathsep)), *sites]
-    context.link.emit(Installed(packages=packages(context.cwd / folder for folder in searched)))
+    context.link.emit(Installed(packages=(installed := packages(context.cwd / folder for folder in searched))))
     repeat, source = context.lane.repeat, context.lane.preparation.source
+    if repeat and repeat.requirement and (other := in_place_of(repeat.requirement, installed)):
+        raise PreparationError(
+            f"The job's Python finds {other}, not {repeat.requirement}. Look in its set-up and PYTHONPATH."
+        )
     # A baseline at another commit that imported the user's own folder would be compared with itself.
     beside_its_folder = context.lane.compared and not source.in_place and os.path.isdir(source.path or "")
     return _standing_in(context, sites) if beside_its_folder or (repeat and repeat.copied_folder) else context
@@ -44,8 +50,22 @@ def packages(folders: Iterable[Path]) -> dict[str, str]:
         with contextlib.suppress(OSError):
             for entry in sorted(os.listdir(folder)):
                 if named := re.fullmatch(r"([\w.]+)-([\w.+!]+)(?:-py[\d.]+)?\.(?:dist|egg)-info", entry, re.ASCII):
-                    found.setdefault(re.sub(r"[_.]+", "-", named[1]).lower(), named[2])
+                    found.setdefault(_plain(named[1]), named[2])
     return found
+
+
+def in_place_of(requirement: str, installed: Mapping[str, str]) -> str | None:
+    """Another release than the pinned one, if that is what is installed. Suffixes such as `+xpu` are not compared."""
+    package, _, wanted = requirement.partition("==")
+    if not (found := installed.get(name := _plain(package.partition("[")[0]))):
+        return None
+    ours, theirs = (map(int, re.split(r"[^\d.]", each)[0].replace(".", " ").split()) for each in (wanted, found))
+    pairs = list(itertools.zip_longest(ours, theirs, fillvalue=0))[: wanted.count(".") if "*" in wanted else None]
+    return f"{name} {found}" if any(one != other for one, other in pairs) else None
+
+
+def _plain(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()
 
 
 def _standing_in(context: Context, sites: Sequence[str]) -> Context:

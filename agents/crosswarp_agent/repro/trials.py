@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from crosswarp_agent.processes.debugger import STACKS_VARIABLE
-from crosswarp_agent.repro.benches import Attempt, Bench
+from crosswarp_agent.repro.benches import NO_TEST, Attempt, Bench
 from crosswarp_agent.repro.search import Answer, Before, Search
 from crosswarp_jobs.events import Finished
 from crosswarp_jobs.repeats import Fault, Finding, Repeat, Trial
@@ -29,12 +29,13 @@ class Trials:
         report: Callable[[Finding], None],
     ) -> None:
         self.finding = Finding(signatures=repeat.signatures)
-        self.fault: Fault | None = None
         self.shown_by: Attempt | None = None
-        """A counted attempt with the fault."""
+        self.fault: Fault | None = None
+        """A counted attempt with the fault, and the fault in that attempt's words."""
         self.subject = repeat.chosen[0] if repeat.chosen else None
         self.needs: Before = ()
         self._effort, self._bench, self._env, self._diagnose, self._report = repeat.effort, bench, env, diagnose, report
+        self._only_collects = repeat.only_collects
         self._rounds: list[tuple[Showing, Attempt | None]] = []
         self._others: list[Attempt] = []
         self._after: dict[Before, list[tuple[Showing, Attempt | None]]] = defaultdict(list)
@@ -73,19 +74,26 @@ class Trials:
             self._process("dump", self.needs, {**env, STACKS_VARIABLE: "none"})
 
     def _survey(self) -> Before:
-        """Run every test, as often as asked. The first failure is the fault. Gives what ran before it."""
-        while len(self._rounds) < self._effort.repeat and not (self._effort.minimize and self.subject is not None):
+        """Run every test, as often as asked. Gives what ran before the fault.
+
+        That is the first test's failure, or with none the first failure to collect."""
+        while len(self._rounds) < self._effort.repeat and not self._surveyed():
             began, ran = time.monotonic(), self._round()
             self._others += ran
-            failed = [each for each in ran if each.finished.outcome in BAD]
+            failed = [each for each in ran if each.finished.outcome in BAD] + self._bench.uncollected
             same = next((each for each in failed if self._judge(each) == "same"), None)
-            if same and self.subject is None:
+            if same and same.place != NO_TEST and self.subject is None:
                 self.subject = same.place
                 self.needs = tuple(each.place for each in ran if each.worker == same.worker and each.place < same.place)
-            showing: Showing = "same" if same else "other" if failed else "passed" if ran else "unreached"
+            tried = self._only_collects or any(each.finished.outcome != "skipped" for each in ran)
+            showing: Showing = "same" if same else "other" if failed else "passed" if tried else "unreached"
+            detail = self._diagnose(failed[0].finished).signature if showing == "other" else ""
             self._rounds.append((showing, same))
-            self._note(Trial(purpose="whole", answer=showing, seconds=time.monotonic() - began))
+            self._note(Trial(purpose="whole", answer=showing, detail=detail[:300], seconds=time.monotonic() - began))
         return self.needs if self._bench.chooses else ()
+
+    def _surveyed(self) -> bool:
+        return bool(self._effort.minimize and self.subject is not None) or bool(self._only_collects and self.shown_by)
 
     def _round(self) -> list[Attempt]:
         ran: list[Attempt] = []
@@ -97,7 +105,8 @@ class Trials:
             failures += attempt.finished.outcome in BAD
             return not 0 < self._bench.max_failures <= failures
 
-        self._bench.run(None, self._env, go_on)
+        self._bench.uncollected.clear()
+        self._bench.run([] if self._only_collects else None, self._env, go_on)
         done = 0
         while self._bench.chooses and len(ran) > done and not 0 < self._bench.max_failures <= failures:
             done = len(ran)
@@ -134,6 +143,7 @@ class Trials:
         elif ran and not attempt:
             detail = f"The process ended in {self._bench.ids[ran[0].place]}."
         seconds = round(time.monotonic() - began, 3)
+        purpose = purpose if self._bench.chooses else "whole"
         trial = Trial(purpose=purpose, before=len(before), answer=showing, detail=detail[:300], seconds=seconds)
         return showing, attempt, trial
 
@@ -166,7 +176,6 @@ class Trials:
         self.finding.signatures = self.finding.signatures or [fault.signature]
         if fault.signature not in self.finding.signatures:
             return "other"
-        self.fault = self.fault or fault
         return "same"
 
     def _counted(self) -> Sequence[tuple[Showing, Attempt | None]]:
@@ -182,7 +191,8 @@ class Trials:
     def _note(self, *trials: Trial) -> None:
         finding, counted = self.finding, self._counted()
         showings = [showing for showing, _ in counted]
-        self.shown_by = next((attempt for showing, attempt in counted if showing == "same"), None)
+        if (shown := next((attempt for showing, attempt in counted if showing == "same"), None)) is not self.shown_by:
+            self.shown_by, self.fault = shown, self._diagnose(shown.finished) if shown else None
         finding.trials += trials
         finding.attempts, finding.reproduced = len(showings), showings.count("same")
         finding.other_failures, finding.unreached = showings.count("other"), showings.count("unreached")

@@ -1,5 +1,6 @@
 """`crosswarp bisect` for a failure: a candidate is bad if it shows the fault that the bad end has."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from crosswarp_jobs.jobfile.planning import plan
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.repeat_requests import Change, Choice, Original, Repro
 from crosswarp_jobs.repeats import Effort, Finding
-from crosswarp_jobs.results import RunSummary
+from crosswarp_jobs.results import BAD, RunSummary
 
 _FIRST_LOOK, _LONGER_LOOK = 3, 20
 
@@ -57,13 +58,18 @@ class FaultSearcher(Searcher):
     def _look_at_the_bad_end(self, search: Bisection) -> Finding:
         for count in [self.passes] if self.passes else [_FIRST_LOOK, _LONGER_LOOK]:
             run = self._await(self._start_anew(search.bad, Effort(repeat=count, minimize=True)))
-            self._record(search, search.bad, run.run, self._read(run))
-            self._model, self._finding = run.run, run.lanes[0].repro or Finding()
-            if self._finding.reproduced == self._finding.attempts:
+            self._record(search, search.bad, run.run, reading := self._read(run))
+            # A rare fault that showed at the first look is not undone by missing the second.
+            if reading.shown or not self._finding.reproduced:
+                self._model, self._finding = run.run, run.lanes[0].repro or Finding()
+                failed = sum(number for outcome, number in run.lanes[0].counts.items() if outcome in BAD)
+            if not reading.passed:
                 break
         if (finding := self._finding).reproduced:
             needs = f", after {plural(len(finding.needs), 'other test')}" * bool(finding.needs)
-            self._say(f"Looking for this fault in {finding.test}{needs}: {finding.signatures[0]}")
+            self._say(f"Looking for this fault in {finding.test or 'collection'}{needs}: {finding.signatures[0]}")
+            if failed > 1:
+                self._say(f"It is the first of {failed:,} tests that fail there. To follow another, name it after --.")
         return finding
 
     def _start_anew(self, name: str, effort: Effort) -> RunSummary:
@@ -71,14 +77,18 @@ class FaultSearcher(Searcher):
         if isinstance(failure, Choice):
             asked = Repro(**dict(failure), effort=effort, change=self._change(name), any_failure=self._any_failure)
             return session.repro(session.run, asked)
+        if self._finding.test is None and not self._any_failure:
+            failure = dataclasses.replace(failure, signatures=self._finding.signatures)
         if self._scope.versions:
             return session.outside(failure, self._lanes, effort, None, self._change(name))
         submission = failure.submission.model_copy(update={"ref": name})
         lanes = plan(load(submission), submission, session.gpu_types())
-        return session.outside(Outside(submission, failure.files), lanes, effort, None, Change())
+        return session.outside(dataclasses.replace(failure, submission=submission), lanes, effort, None, Change())
 
     def _start(self, name: str, attempts: int) -> RunSummary:
-        effort, test = Effort(repeat=attempts, yes_or_no=True), str(self._finding.test)
+        effort, test = Effort(repeat=attempts, yes_or_no=True), self._finding.test
+        if test is None:
+            return self._start_anew(name, effort)
         asked = Repro(test=test, effort=effort, change=self._change(name), any_failure=self._any_failure)
         return self._session.repro(self._model, asked)
 

@@ -50,6 +50,7 @@ class Outside:
 
     submission: Submission
     files: dict[str, str] = field(default_factory=dict)
+    signatures: list[str] = field(default_factory=list)
 
 
 class Session(Remote):
@@ -92,9 +93,10 @@ class Session(Remote):
         self.common.secrets = secrets_of(submission, os.environ)
         without = [self.where.home, *filter(None, [out])]
         attach_files(self, submission, lanes, embedded=not self.where.url, without=without)
-        return self._start(
-            "/repros", OutsideRepro(submission=submission, effort=effort, change=change, files=what.files)
+        asked = OutsideRepro(
+            submission=submission, effort=effort, change=change, files=what.files, signatures=what.signatures
         )
+        return self._start("/repros", asked)
 
     def turn_to(self, run: str) -> None:
         self.run = self.summary(run).run

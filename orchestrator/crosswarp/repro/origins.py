@@ -19,6 +19,7 @@ class Origin:
     spec: LaneSpec
     repeat: Repeat
     failed: bool
+    test: str
 
 
 class EarlierRun:
@@ -43,6 +44,7 @@ class EarlierRun:
             files=earlier.files,
             ids=earlier.ids,
             chosen=earlier.chosen,
+            elsewhere=earlier.elsewhere,
         )
 
     def unfinished(self, lane: int) -> Repeat | None:
@@ -61,7 +63,7 @@ class EarlierRun:
         if lane is not None and lane not in names:
             hint = f"{suggestion(lane, names)} It has: {', '.join(names)}."
             raise NotFoundError(f'--lane: run {self.number} has no lane "{lane}".{hint}')
-        name = self.records.find_test(self.number, test)
+        name = self._named(test, [each for each, spec in self.lanes.items() if lane in (None, spec.id)])
         found = [self._origin(each, name) for each, spec in self.lanes.items() if lane in (None, spec.id)]
         if not (origins := [origin for origin in found if origin]):
             raise NotFoundError(f"Lane {lane} of run {self.number} has no test {name}.")
@@ -70,6 +72,19 @@ class EarlierRun:
         if origins[0].repeat.kind == "bench":
             raise InputError(f"{name} is a benchmark. Measure it again with `crosswarp rerun {self.number}`.")
         return sorted(origins, key=lambda origin: not origin.failed)
+
+    def _named(self, part: str, lanes: Sequence[int]) -> str:
+        """Among several that match equally well, a failure is meant."""
+        failed = self._store.matching(lanes, part, BAD)
+        names = [name for name in failed if name == part] or [name for name in failed if name.endswith(part)]
+        names = names or list(failed)
+        if len(names := [name for name in names if failed[name]] or names) == 1:
+            return names[0]
+        if names and failed[names[0]]:
+            raise NotFoundError(
+                f'"{part}" matches {len(names)} tests that failed. Name one:\n  ' + "\n  ".join(names[:10])
+            )
+        return self.records.find_test(self.number, part)
 
     def _origin(self, lane: int, name: str) -> Origin | None:
         spec, names = self.lanes[lane], self._store.names(lane)
@@ -93,7 +108,7 @@ class EarlierRun:
                 places = {each: place for place, each in enumerate(names)}
                 before = [places[each] for each in finding.needs if each in places]
             repeat.signatures = finding.signatures
-        return Origin(spec, _choosing(repeat, names, [position], before), failed is not None)
+        return Origin(spec, _choosing(repeat, names, [position], before), failed is not None, name)
 
 
 def _choosing(repeat: Repeat, names: Sequence[str], chosen: Sequence[int], before: Sequence[int]) -> Repeat:

@@ -31,7 +31,7 @@ def repro(earlier: EarlierRun, asked: Repro, intake: Intake, farm: FarmTypes) ->
     first = choose(earlier, asked, farm)[0]
     alike = {
         origin.spec.gpu_type: origin
-        for origin in earlier.origins(asked.test, None)
+        for origin in earlier.origins(first.test, None)
         if (origin.spec.suite, origin.spec.variant) == (first.spec.suite, first.spec.variant)
     }
     source = first.spec.preparation.source
@@ -42,6 +42,7 @@ def repro(earlier: EarlierRun, asked: Repro, intake: Intake, farm: FarmTypes) ->
         own = alike.get(spec.gpu_type)
         repeat = (own if own and own.failed else first).repeat.model_copy(deep=True)
         repeat.versions = own.repeat.versions if own and not asked.change else {}
+        repeat.elsewhere = repeat.elsewhere or bool(asked.change) or not own
         repeat.signatures = [] if asked.any_failure else repeat.signatures
         lane = _again(own.spec if own else spec, repeat, recovered, asked)
         if not first.failed:
@@ -60,8 +61,11 @@ def rerun(earlier: EarlierRun, asked: Rerun, intake: Intake, farm: FarmTypes) ->
         types = ", ".join(dict.fromkeys(spec.gpu_type for spec in earlier.lanes.values()))
         raise InputError(f"--gpu: run {earlier.number} has no lane on {', '.join(asked.gpus)}. It has: {types}.")
     lanes, sources = [], dict[str, Recovered]()
+    repeats = {number: earlier.unfinished(number) if asked.failed else earlier.whole(number) for number in specs}
+    # Without its baseline, a lane that failed by being slower would pass.
+    baselines = {specs[number].baseline for number, repeat in repeats.items() if repeat and not repeat.chosen}
     for number, spec in specs.items():
-        if repeat := earlier.unfinished(number) if asked.failed else earlier.whole(number):
+        if repeat := earlier.whole(number) if spec.id in baselines else repeats[number]:
             source = spec.preparation.source
             if (key := source.model_dump_json()) not in sources:
                 sources[key] = recover(source, intake.home, embedded=intake.embedded)
@@ -78,7 +82,7 @@ def outside(asked: OutsideRepro, intake: Intake, farm: FarmTypes) -> Admitted:
     for lane in admitted.lanes:
         if lane.kind not in ("pytest", "command"):
             raise InputError(f"Lane {lane.id} runs neither pytest nor a command, so it has no failure to repeat.")
-        lane.repeat = Repeat(kind=lane.kind, files=asked.files)
+        lane.repeat = Repeat(kind=lane.kind, files=asked.files, signatures=asked.signatures)
         _trying(lane, asked.effort, asked.change, intake)
         _stand_in(lane, intake)
     return dataclasses.replace(admitted, narrowed=True, concurrency=None)
@@ -111,18 +115,16 @@ def _again(spec: LaneSpec, repeat: Repeat, recovered: Recovered, asked: Request)
 
 
 def _trying(lane: LaneSpec, effort: Effort, change: Change | None, intake: Intake) -> LaneSpec:
-    """Nothing may excuse, retry or skip the failure that is being looked for."""
+    """Nothing may excuse, retry or skip the failure that is being looked for.
+
+    A whole suite keeps its skip list, since the fault would otherwise be one of those that are listed."""
     assert lane.repeat is not None
+    kept = ("triage_rules",) if lane.repeat.chosen else ("triage_rules", "skip_list")
     for name, field in JudgingKeys.model_fields.items():
-        if name != "triage_rules":
+        if name not in kept:
             setattr(lane, name, field.get_default())
-    lane.kind, lane.repeat.effort, lane.workers, lane.allow_failure, lane.allow_empty = (
-        "repro",
-        effort,
-        None,
-        False,
-        False,
-    )
+    lane.kind, lane.repeat.effort, lane.workers = "repro", effort, None
+    lane.allow_failure, lane.allow_empty = False, lane.repeat.only_collects
     lane.priority = HIGH if change else URGENT
     if files := lane.repeat.files:
         # They are written into the workspace, which a run with other scripts of those names must not share.
@@ -148,8 +150,14 @@ def apply_change(lane: LaneSpec, change: Change, intake: Intake) -> None:
     if change.requirement:
         others = [line for line in preparation.requirements if _package(line) != _package(change.requirement)]
         preparation.requirements = [*others, change.requirement]
+        if lane.repeat:
+            lane.repeat.requirement = change.requirement
         # Other versions are being set up at the same time.
-        source.in_place &= not (preparation.setup and source.snapshot)
+        source.in_place &= not (_writes(lane) and source.snapshot)
+
+
+def _writes(lane: LaneSpec) -> bool:
+    return bool(lane.preparation.setup or lane.preparation.build)
 
 
 def _package(requirement: str) -> str:
@@ -163,7 +171,7 @@ def _stand_in(lane: LaneSpec, intake: Intake) -> None:
 
 
 def _admitted(earlier: EarlierRun, asked: Request, lanes: list[LaneSpec], intake: Intake) -> Admitted:
-    setups = {lane.preparation.key() for lane in lanes if lane.preparation.setup}
+    setups = {lane.preparation.key() for lane in lanes if _writes(lane)}
     for lane in lanes:
         source = lane.preparation.source
         # Two set-ups in one folder would overwrite each other's outputs.

@@ -12,6 +12,7 @@ from crosswarp_jobs.jobfile.planning import FarmTypes
 from crosswarp_jobs.keys.sharing import HIGH
 from crosswarp_jobs.lanes import LaneSpec
 from crosswarp_jobs.repeat_requests import Change
+from crosswarp_jobs.repeats import Repeat
 from crosswarp_jobs.slowdowns import SideBySide
 
 
@@ -36,8 +37,9 @@ def side_by_side(db: sqlite3.Connection, asked: SideBySide, intake: Intake, farm
         admitted = Admitted(earlier.summary.job_name, True, submission, [])
     else:
         raise InputError("Give a run or a submission.")
-    if spec.kind in ("repro", "extract"):
+    if spec.kind == "repro" or spec.kind == "extract":
         raise InputError(f"Lane {spec.id} is a {spec.kind}, which has nothing to measure.")
+    spec.repeat = spec.repeat or Repeat(kind=spec.kind)
     good, candidate = (
         _side(spec, name, getattr(asked, name), asked.threshold, intake) for name in ("good", "candidate")
     )

@@ -38,6 +38,7 @@ def _about(finding: Finding) -> Iterator[str]:
         yield f"Not reproduced in {_count(finding.attempts, 'attempt')}{also}."
     elif not finding.needs:
         where = ", alone" if not whole else f": {finding.test}" if "::" in str(finding.test) else ""
+        where += ", while collecting" * (finding.test is None)
         flaky = " It is flaky." * (finding.reproduced < finding.attempts)
         yield f"Reproduced in {rate}{where}.{flaky}"
     elif finding.minimal:

@@ -54,6 +54,16 @@ class Repeats:
             name for (name,) in self._db.execute("SELECT name FROM tests WHERE lane = ? ORDER BY position", (lane,))
         ]
 
+    def matching(self, lanes: Collection[int], part: str, outcomes: Collection[str]) -> dict[str, bool]:
+        """The tests with that in their id, and whether an attempt at each had one of the outcomes."""
+        sql = (
+            "SELECT name, max(outcome IN (SELECT value FROM json_each(?))) FROM tests LEFT JOIN attempts"
+            " USING (lane, position) WHERE lane IN (SELECT value FROM json_each(?)) AND instr(name, ?)"
+            " GROUP BY name ORDER BY min(position)"
+        )
+        rows = self._db.execute(sql, (json.dumps(list(outcomes)), json.dumps(list(lanes)), part))
+        return {name: bool(had) for name, had in rows}
+
     def positions(self, lane: int, *, outcomes: Collection[str]) -> list[int]:
         sql = (
             "SELECT tests.position FROM tests LEFT JOIN attempts ON id = decided_by WHERE tests.lane = ?"

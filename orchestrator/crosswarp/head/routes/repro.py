@@ -55,8 +55,7 @@ def router(services: Services) -> APIRouter:
         origin = await aside(lambda db: planning.choose(EarlierRun(db, run), choice, farm)[0])
         spec, repeat, source = origin.spec, origin.repeat, origin.spec.preparation.source
         source.git = source.git and without_credentials(source.git)
-        test = repeat.ids[repeat.chosen[0]]
-        return Original(run=str(repeat.run), lane=spec.id, gpu_type=spec.gpu_type, test=test, source=source)
+        return Original(run=str(repeat.run), lane=spec.id, gpu_type=spec.gpu_type, test=origin.test, source=source)
 
     @routes.get("/runs/{run}/secret-names")
     async def secret_names(_: Reader, run: str) -> list[str]:
