@@ -118,3 +118,24 @@ def test_a_command_gets_its_native_stack_from_a_core_file(folder):
     ended = run_within(Limit.from_now(200, "patience"), ["bash", "-c", script, sys.executable], env, folder)
     assert "#0 llvm_report_fatal_error" in postmortem.examine(ended, env, folder, since)
     assert postmortem.examine(ended, env, folder, time.time() + 1) == ""
+
+
+def test_the_debuggers_time_is_not_the_tests(folder, monkeypatch):
+    marks = []
+
+    def marking(call):
+        def marked(*args):
+            marks.append(time.monotonic())
+            found = call(*args)
+            marks.append(time.monotonic())
+            return found
+
+        return marked
+
+    monkeypatch.setattr(Runner, "run", marking(Runner.run))
+    monkeypatch.setattr(debugger, "_attach", marking(debugger._attach))
+
+    finished = crash(folder, 0, "all")
+
+    began, attached, detached, ended = marks
+    assert 0 < finished.seconds <= (attached - began) + (ended - detached)

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 
-from crosswarp_agent.http import HeadApi
+from crosswarp_agent.http import PatientApi
 from crosswarp_agent.lease.artifacts import upload
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.repro import bundle, debugging
@@ -33,7 +33,7 @@ def run(context: Context) -> None:
     link.emit(Reproduced(finding=Finding()))
     if wanted is not None:
         link.plan(Collected(ids=[repeat.ids[wanted]]))
-    with HeadApi(context.host.head_url, context.host.token) as head:
+    with PatientApi(context.host.head_url, context.host.token) as head:
         env = synchronous | debugging.dumping(ir) if effort.debug else {}
         trials = Trials(repeat, bench, env, functools.partial(_diagnose, head, context), report)
         try:
@@ -65,14 +65,14 @@ def _bring_files(context: Context, repeat: Repeat) -> None:
             )
 
 
-def _diagnose(head: HeadApi, context: Context, finished: Finished) -> Fault:
+def _diagnose(head: PatientApi, context: Context, finished: Finished) -> Fault:
     """The rules are the head's. It signed the original with its secrets masked, so this one is masked too."""
     body = json.loads(context.link.mask.json(finished))
     return Fault.model_validate_json(head.call("POST", f"/leases/{context.order.lease}/fault", json=body))
 
 
 def _versions(context: Context, bench: Bench) -> dict[str, str]:
-    with HeadApi(context.host.head_url, context.host.token) as head:
+    with PatientApi(context.host.head_url, context.host.token) as head:
         return {**json.loads(head.call("GET", f"/leases/{context.order.lease}/versions")), **bench.versions}
 
 

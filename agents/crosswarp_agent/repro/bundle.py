@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from crosswarp_agent.http import HeadApi
+from crosswarp_agent.http import PatientApi
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.repro import bug_report
 from crosswarp_agent.repro.scrubbing import Scrubber, holds_credentials, looks_secret
@@ -103,7 +103,7 @@ def _add_source(context: Context, folder: Path, scrub: Scrubber) -> list[str]:
         return []
     if not source.snapshot:
         return ["The source is not included, since no snapshot was kept. Give repro.py the project's folder."]
-    with HeadApi(context.host.head_url, context.host.token) as head:
+    with PatientApi(context.host.head_url, context.host.token) as head:
         head.download(f"/snapshots/{source.snapshot}", archive := context.scratch / "source.tar.gz")
     unpack(archive, folder)
     files = listing.everything(folder)
