@@ -10,11 +10,12 @@ import signal
 import sys
 from typing import Any, NoReturn
 
+from crosswarp_probe.faults import admit_debugger
+
 # Real-time signals, since suites use SIGUSR1 and SIGALRM themselves.
 DUMP_ALL_THREADS = signal.SIGRTMAX - 5
 DUMP_ONE_THREAD = signal.SIGRTMAX - 6
 _KEPT_CHARACTERS = 32 * 1024
-_PR_SET_PTRACER = 0x59616D61
 
 
 class Channel:
@@ -35,7 +36,7 @@ class Channel:
         self.catch_faults()
         os.register_at_fork(after_in_child=self._leave_faults_to_the_worker)
         if self.settings.get("debugger"):
-            _admit_debugger(self.settings["debugger"])
+            admit_debugger(self.settings["debugger"])
 
     @property
     def in_child(self) -> bool:
@@ -69,15 +70,6 @@ class Channel:
     def receive(self) -> dict[str, Any]:
         message: dict[str, Any] = _decode(self._lines.readline().decode() or "{}")
         return message
-
-
-def _admit_debugger(agent: int) -> None:
-    """Under Yama, which Ubuntu has on, only a process that is named here, or its children, may attach."""
-    with contextlib.suppress(Exception), open("/proc/sys/kernel/yama/ptrace_scope") as scope:
-        if scope.read().strip() == "1":
-            import ctypes
-
-            ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(agent), 0, 0, 0)
 
 
 # Bound now, since tests patch these names.

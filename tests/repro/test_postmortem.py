@@ -1,6 +1,7 @@
 """What is learnt from a real worker that has crashed."""
 
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -11,11 +12,13 @@ from pathlib import Path
 import pytest
 
 from crosswarp.head.judging.verdicts import diagnose
+from crosswarp_agent.compiles.environment import booting_env
 from crosswarp_agent.kinds.runner import Lookahead, Runner, pytest_settings
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.lease.link import Link
 from crosswarp_agent.processes import debugger, postmortem
 from crosswarp_agent.processes.commands import Limit, run_within
+from crosswarp_agent.processes.scripts import run_script
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.events import Order
 from crosswarp_jobs.jobfile.loading import load
@@ -118,6 +121,22 @@ def test_a_command_gets_its_native_stack_from_a_core_file(folder):
     ended = run_within(Limit.from_now(200, "patience"), ["bash", "-c", script, sys.executable], env, folder)
     assert "#0 llvm_report_fatal_error" in postmortem.examine(ended, env, folder, since)
     assert postmortem.examine(ended, env, folder, time.time() + 1) == ""
+
+
+@pytest.mark.parametrize(
+    ("script", "held"),
+    [("{python} {crash}", True), ("cd .\n{python} {crash}\n", True), ("{python} {crash}; exit $?", False)],
+)
+def test_a_command_that_is_one_python_script_needs_no_core_file(folder, script, held):
+    forks = "os.fork() or os.abort(); os.wait(); print('before'); ctypes.CDLL('./libIGC.so').enter()"
+    env = {**os.environ, debugger.STACKS_VARIABLE: "all", "PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
+    script, kept = script.format(python=sys.executable, crash=f'-c "import ctypes, os; {forks}"'), []
+
+    ended = run_script(f"ulimit -c 0; {script}", env | booting_env(env), folder, lambda: None, kept.append)
+
+    assert (ended.crash_signal, kept) == ("SIGSEGV", [ended.output])
+    assert re.search("Fatal Python error: Aborted.*before.*Fatal Python error: Segm.*<module>", ended.output, re.DOTALL)
+    assert ("#0 llvm_report_fatal_error" in ended.postmortem) == held
 
 
 def test_the_debuggers_time_is_not_the_tests(folder, monkeypatch):

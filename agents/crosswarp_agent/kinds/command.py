@@ -1,16 +1,14 @@
 """The `command` kind: one shell script on one card, judged by its exit status and by its JUnit files."""
 
 import dataclasses
-import signal
-import time
 from collections.abc import Callable
 
 from crosswarp_agent.compiles.meter import Meter, Reading
 from crosswarp_agent.kinds import junit
 from crosswarp_agent.lease.context import Context
-from crosswarp_agent.processes import postmortem
-from crosswarp_agent.processes.commands import Exit, bash, run_command
+from crosswarp_agent.processes.commands import Exit
 from crosswarp_agent.processes.output import last_words
+from crosswarp_agent.processes.scripts import run_script
 from crosswarp_agent.processes.tree import signal_name
 from crosswarp_agent.workspace import listing
 from crosswarp_jobs.events import Collected, Finished, Logged, Problem, Started
@@ -18,7 +16,6 @@ from crosswarp_jobs.results import Outcome
 
 _WORKER = "command"
 _SEVERITY = ("crashed", "failed", "error", "passed", "xfailed", "skipped")
-_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
 
 
 def run(context: Context) -> None:
@@ -33,13 +30,9 @@ def execute(context: Context, position: int | None, keep: Callable[[str], None])
     meter = Meter(context)
     meter.start("test", many_tests=True)
     env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **meter.env}
-
-    since = time.time()
-    ended = run_command(bash(context.lane.command), env, context.cwd, meter.overrun, keep)
-    # The shell passes on its child's fatal signal as 128 plus the number.
-    if ended.status - 128 in _FATAL:
-        ended = dataclasses.replace(ended, status=128 - ended.status)
-    return ended, meter.read(position, ended), postmortem.examine(ended, env, context.cwd, since)
+    ended = run_script(context.lane.command, env, context.cwd, meter.overrun, keep)
+    meter.postpone(ended.postmortem_seconds)
+    return ended, meter.read(position, ended), ended.postmortem
 
 
 def _execute(context: Context, position: int | None) -> tuple[Exit, Reading, str]:

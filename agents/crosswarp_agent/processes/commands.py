@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,26 +61,10 @@ def bash(script: str) -> list[str]:
     return ["bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "-c", script]
 
 
-def run_command(
-    argv: Sequence[str],
-    env: Mapping[str, str],
-    cwd: Path,
-    overrun: Callable[[], Limit | None],
-    keep: Callable[[str], None] | None = None,
-) -> Exit:
-    """`overrun` is asked on every tick for the limit that has passed. `keep` gets the output even after an abort."""
-    with contextlib.closing(OutputPipe()) as pipe, ProcessTree(argv, env, cwd, pipe.writer, expendable=True) as tree:
-        limit = None
-        try:
-            while tree.wait(0) is None and not (limit := overrun()):
-                readable([pipe.reader, tree.fileno()], TICK)
-                pipe.drain()
-        finally:
-            ended = Exit(tree.kill(), pipe.take(), limit)
-            if keep:
-                keep(ended.output)
-        return ended
-
-
 def run_within(limit: Limit, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> Exit:
-    return run_command(argv, env, cwd, lambda: limit if limit.passed() else None)
+    with contextlib.closing(OutputPipe()) as pipe, ProcessTree(argv, env, cwd, pipe.writer, expendable=True) as tree:
+        overran = False
+        while tree.wait(0) is None and not (overran := limit.passed()):
+            readable([pipe.reader, tree.fileno()], TICK)
+            pipe.drain()
+        return Exit(tree.kill(), pipe.take(), limit if overran else None)

@@ -62,7 +62,7 @@ class Trap:
     def __init__(self, reader: int, pid: int, env: Mapping[str, str], cwd: Path) -> None:
         self._reader, self._pid, self._env, self._cwd = reader, pid, env, cwd
         self._gdb = find(env)
-        self.stack = ""
+        self.stack, self.seconds = "", 0.0
         self._sprung_at: float | None = None
         if self._gdb:
             with contextlib.suppress(OSError):
@@ -74,13 +74,14 @@ class Trap:
         """The pipe has data. The caller has to continue the process afterwards."""
         if self._sprung_at or not self._gdb:
             return
-        stopped = self._stopped()
+        began, stopped = time.monotonic(), self._stopped()
         fcntl.fcntl(self._reader, fcntl.F_SETFL, fcntl.fcntl(self._reader, fcntl.F_GETFL) & ~os.O_ASYNC)
         if not _allowance.left(self._env):
             self.stack = SPENT
         elif stopped:
             self.stack = _attach(self._gdb, self._pid, self._cwd)
         self._sprung_at = time.monotonic()
+        self.seconds = self._sprung_at - began
 
     @property
     def dying(self) -> bool:

@@ -53,7 +53,7 @@ class Worker:
         self._partial = bytearray()
         self._messages: deque[Message] = deque()
         self._sampled_at: int | None = None
-        self._next_sample = self._trapped_seconds = 0.0
+        self._next_sample = 0.0
         self._trap = debugger.Trap(self._faults.reader, self._tree.pid, env, cwd)
         pipes = {"session_fd": self.session.writer, "stack_fd": self._stacks.writer, "fault_fd": self._faults.writer}
         self.send({**settings, **pipes, "debugger": os.getpid() if debugger.find(env) else None})
@@ -69,9 +69,7 @@ class Worker:
             for descriptor in ready & pipes.keys():
                 pipes[descriptor].drain()
             if self._faults.reader in ready:
-                began = time.monotonic()
                 self._trap.spring()
-                self._trapped_seconds += time.monotonic() - began
             if self._trap.dying:
                 self._tree.send(signal.SIGCONT)
             if self._socket.fileno() in ready:
@@ -132,7 +130,7 @@ class Worker:
     def _death(self, ended: Exit) -> Death:
         began = time.monotonic()
         found = postmortem.examine(ended, self._env, self._cwd, self._since, self._tree.pid, self._trap.stack)
-        seconds = self._trapped_seconds + time.monotonic() - began
+        seconds = self._trap.seconds + time.monotonic() - began
         return Death(ended.status, ended.output, ended.overran, self._stack(), found, seconds)
 
     def _stack(self) -> str:

@@ -12,6 +12,7 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 LOG = os.environ.get("CROSSWARP_COMPILE_LOG")
 TERMS = os.environ.get("CROSSWARP_AHEAD")
 QUICK = os.environ.get("CROSSWARP_AUTOTUNE_QUICK")
+FAULTS = os.environ.get("CROSSWARP_FAULT_PIPE")
 HOOKS = {"triton": "install", "torch._inductor.runtime.triton_heuristics": "install_inductor"}
 
 
@@ -22,7 +23,7 @@ def execute(spec: "Any") -> None:
     spec.loader.exec_module(sys.modules[spec.name])
 
 
-def hook(name: str) -> None:
+def from_probe(module: str) -> "Any":
     from importlib import import_module
     from importlib.util import spec_from_file_location
 
@@ -30,11 +31,15 @@ def hook(name: str) -> None:
     if "crosswarp_probe" not in sys.modules:
         probe = os.path.dirname(os.path.dirname(HERE))
         execute(spec_from_file_location("crosswarp_probe", os.path.join(probe, "__init__.py")))
-    import_module("crosswarp_probe.compiles.log").fall_back_to(LOG)
+    return import_module(f"crosswarp_probe.{module}")
+
+
+def hook(name: str) -> None:
+    from_probe("compiles.log").fall_back_to(LOG)
     if LOG:
-        getattr(import_module("crosswarp_probe.compiles.hooks"), HOOKS[name])()
+        getattr(from_probe("compiles.hooks"), HOOKS[name])()
     if name == "triton" and (TERMS or QUICK):
-        import_module("crosswarp_probe.compiles.speed").install(TERMS, quick=bool(QUICK))
+        from_probe("compiles.speed").install(TERMS, quick=bool(QUICK))
 
 
 class AfterImport:
@@ -71,4 +76,6 @@ def run_hidden_sitecustomize() -> None:
 
 if LOG or QUICK:
     sys.meta_path.insert(0, AfterImport())
+if FAULTS and os.getsid(0) == os.getpid() and sys.version_info >= (3, 9):
+    from_probe("faults").report_to_pipe(FAULTS)
 run_hidden_sitecustomize()

@@ -1,0 +1,45 @@
+"""A job's own script, held for the debugger if its first process is Python and faults."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from crosswarp_agent.processes import debugger, postmortem
+from crosswarp_agent.processes.commands import TICK, Exit, Limit, bash
+from crosswarp_agent.processes.output import OutputPipe
+from crosswarp_agent.processes.tree import ProcessTree, readable
+from crosswarp_agent.processes.worker import Death
+from crosswarp_probe.faults import PIPE_VARIABLE, describe_pipe
+
+_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
+
+
+def run_script(
+    script: str, env: Mapping[str, str], cwd: Path, overrun: Callable[[], Limit | None], keep: Callable[[str], None]
+) -> Death:
+    """`overrun` is asked on every tick for the limit that has passed. `keep` gets the output even after an abort."""
+    since, limit = time.time(), None
+    with contextlib.ExitStack() as held:
+        output, faults = (held.enter_context(contextlib.closing(OutputPipe())) for _ in range(2))
+        given = {**env, PIPE_VARIABLE: describe_pipe(faults.writer)} if debugger.find(env) else env
+        tree = ProcessTree(bash(script), given, cwd, output.writer, pass_fds=[faults.writer], expendable=True)
+        held.enter_context(tree)
+        trap = debugger.Trap(faults.reader, tree.pid, env, cwd)
+        try:
+            while tree.wait(0) is None and (trap.dying or not (limit := overrun())):
+                if faults.reader in readable([output.reader, faults.reader, tree.fileno()], TICK):
+                    trap.spring()
+                    faults.drain()
+                if trap.dying:
+                    tree.send(signal.SIGCONT)
+                output.drain()
+        finally:
+            status = tree.kill()
+            keep(text := output.take() + faults.take())
+    # The shell passes on its child's fatal signal as 128 plus the number.
+    ended = Exit(128 - status if status - 128 in _FATAL else status, text, limit)
+    began = time.monotonic()
+    found = postmortem.examine(ended, env, cwd, since, stack=trap.stack)
+    return Death(ended.status, text, limit, "", found, trap.seconds + time.monotonic() - began)
