@@ -1,6 +1,7 @@
 """A lane that repeats an earlier one: what it is asked to do, and what it finds."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
@@ -24,6 +25,8 @@ class Repeat(BaseModel):
     """Of the lane that is repeated."""
     run: str | None = None
     """None for a failure that was reported from outside."""
+    first_run: str | None = None
+    """Where `run` is itself a repeat, the run with which they began. Otherwise the same."""
     hash_seed: int | None = None
     versions: dict[str, str] = {}
     """As they were then."""
@@ -39,8 +42,12 @@ class Repeat(BaseModel):
     """The tests to run, as places in `ids`. With none, all run."""
     before: list[int] = []
     """What ran before the chosen test in its worker."""
+    neighbours: list[str] = []
+    """Every test function in the files of `before`. Any other that a commit has there may be one of those, renamed."""
     signatures: list[str] = []
     """Those that count as the same fault. With none, the first failure decides."""
+    expected: list[tuple[str, str]] = []
+    """The tests and kinds of the job's expectations. Such a failure decides only if there is no other."""
     elsewhere: bool = False
     """Another commit, version or GPU type, where the case in the chosen test's position may be another one."""
     requirement: str | None = None
@@ -108,6 +115,15 @@ class Installed(BaseModel):
 def hash_seed(run_key: str, lane: str) -> int:
     """One for the lane, so that every worker collects sets in the same order."""
     return int.from_bytes(hashlib.sha256(f"{run_key} {lane}".encode()).digest()[:4])
+
+
+def package_of(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
+
+
+def function_of(test: str) -> str:
+    file, mark, rest = test.partition("::")
+    return file + mark + rest.partition("[")[0]
 
 
 def overall(findings: Iterable[Finding | None]) -> Reproduction | None:

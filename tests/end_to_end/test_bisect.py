@@ -54,7 +54,7 @@ def test_a_crash_at_import_is_a_fault_too(client, project):
     assert "Looking for this fault in collection" in printed
 
 
-def test_the_first_bad_version_is_found_past_a_listed_test_and_so_is_the_first_slower(client, project, tmp_path):
+def test_the_first_bad_version_is_found_past_listed_tests_and_so_is_the_first_slower(client, project, tmp_path):
     for version in ("3.3", "3.4"):
         with zipfile.ZipFile(tmp_path / f"library-{version}-py3-none-any.whl", "w") as wheel:
             facts, late = f"library-{version}.dist-info", int(version >= "3.4")
@@ -67,11 +67,12 @@ def test_the_first_bad_version_is_found_past_a_listed_test_and_so_is_the_first_s
         requirements: [--no-index, --find-links {tmp_path}, library==3.4]
         compare: {{max_rounds: 3}}
         suites:
-          tests: {{pytest: suite.py, skip_list: skip.txt}}
+          tests: {{pytest: suite.py, skip_list: skip.txt, expectations: known.yaml}}
           speed: {{bench: python bench.py > $CROSSWARP_RESULTS/r.jsonl}}
     """
     bench = "import json, library\nprint(json.dumps({'name': 'attn', 'value': library.COST, 'unit': 'ms'}))"
-    suite = f"def test_listed(): raise KeyError\n{SUITE}"
+    suite = f"def test_listed(): raise KeyError\ndef test_known(): assert False\n{SUITE}"
+    write(project, {"known.yaml": "- {test: 'suite.py::test_known', kind: mismatch}"})
     write(project, {"suite.py": suite, "skip.txt": "suite.py::test_listed", "bench.py": bench, "job.yaml": job})
     words = (project / "job.yaml", "--versions", "library==3.3 ... 3.4", "--suite")
 

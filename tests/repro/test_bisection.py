@@ -9,12 +9,16 @@ from hypothesis import strategies as st
 
 from crosswarp.client.slowdowns import reading_of
 from crosswarp.repro.bisection import Bisection
-from crosswarp.repro.candidates import of_versions
+from crosswarp.repro.candidates import of_folder, of_versions
+from crosswarp_agent.kinds.matching import line_up
 from crosswarp_agent.lease.repeating import in_place_of
+from crosswarp_agent.repro.renames import stand_ins
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.measurements import Comparison
 from crosswarp_jobs.repeat_requests import Candidate, Candidates
+from crosswarp_jobs.repeats import Repeat
 from crosswarp_jobs.slowdowns import Limit
+from harness import commit, git
 
 
 def history(parents):
@@ -140,3 +144,32 @@ def test_a_candidate_without_a_ratio_is_good_only_if_it_was_plainly_quick(limit,
     reading = reading_of(result, bad, Limit.parse(limit))
 
     assert (reading.detail, reading.shown, reading.passed) == (said, 0, said == "too quick to compare")
+
+
+def test_a_good_commit_on_another_branch_stands_for_where_they_parted(project):
+    parted, _ = (commit(project, {"a": text}) for text in "12")
+    git(project, "checkout", "-b", "pr", parted)
+    own = commit(project, {"b": "1"})
+
+    found = of_folder(project, "main", "pr")
+
+    assert (found.good, [each.name for each in found.later]) == (parted, [own])
+
+
+@pytest.mark.parametrize(
+    ("collected", "expected"),
+    [
+        ("a.py::pollute[1] a.py::clean", ""),
+        ("a.py::clean", ""),
+        ("a.py::spoil[1] a.py::spoil[2] a.py::clean c.py::other", "a.py::spoil[1] a.py::spoil[2]"),
+        ("a.py::pollute[1-x] a.py::pollute[2-x] a.py::gone", "a.py::pollute[1-x] a.py::pollute[2-x]"),
+        ("c.py::pollute[1] c.py::clean", "c.py::pollute[1]"),
+    ],
+)
+def test_a_needed_test_is_found_under_its_earlier_name(collected, expected):
+    ids, names = ["a.py::pollute[1]", "b.py::victim"], [*collected.split(), "b.py::victim"]
+    repeat = Repeat(kind="pytest", ids=ids, before=[0], chosen=[1], neighbours=["a.py::clean", "a.py::pollute"])
+
+    found = stand_ins(repeat, line_up(ids, names), names)
+
+    assert [names[index] for index in found.get(0, [])] == expected.split()

@@ -14,6 +14,7 @@ from crosswarp_agent.kinds.skipping import skipped
 from crosswarp_agent.lease.context import Context
 from crosswarp_agent.lease.link import Link
 from crosswarp_agent.processes.worker import Death, Message
+from crosswarp_agent.repro.renames import stand_ins
 from crosswarp_jobs.events import Collected, Event, Finished, Observed, Problem, Started
 from crosswarp_jobs.results import Outcome
 from crosswarp_probe.repro_script import without_addresses
@@ -68,6 +69,7 @@ class PytestBench(Bench):
     def __init__(self, context: Context, ids: Sequence[str], wanted: int | None) -> None:
         super().__init__(context, ids, wanted)
         self._listed: Mapping[int, str] | None = None
+        self._stand_ins: Mapping[int, Sequence[int]] = {}
         self._deaths: dict[str, Problem] = {}
         """By the file whose import killed a worker. It is left out, as it is in any run."""
 
@@ -90,7 +92,8 @@ class PytestBench(Bench):
         self, runner: Runner, indexes: list[int | None], order: Sequence[int] | None, go_on: Callable[[Attempt], bool]
     ) -> None:
         places, listed = range(len(self.ids)) if order is None else order, self._listed or {}
-        steps = [(place, index) for place in places if (index := indexes[place]) is not None]
+        found = ((place, index) for place in places for index in self._stand_ins.get(place, [indexes[place]]))
+        steps = [(place, index) for place, index in found if index is not None]
         coming = iter([index for place, index in steps if place not in listed][1:])
         for place, index in steps:
             if place in listed:
@@ -145,6 +148,8 @@ class PytestBench(Bench):
             why = next((text for text in reasons if file in text), "")
             log = "\n".join(each.log for each in problems[:3])
             raise CannotRunError(Problem(message=f"The test is not collected here. {why}".strip(), log=log, fatal=True))
+        if (repeat := self._context.lane.repeat) and repeat.effort.yes_or_no:
+            self._stand_ins = stand_ins(repeat, indexes, collected["ids"])
         return indexes
 
 

@@ -10,6 +10,7 @@ from crosswarp_agent.processes.debugger import STACKS_VARIABLE
 from crosswarp_agent.repro.benches import NO_TEST, Attempt, Bench
 from crosswarp_agent.repro.search import Answer, Before, Search
 from crosswarp_jobs.events import Finished
+from crosswarp_jobs.expectations import Expectation, Index
 from crosswarp_jobs.repeats import Fault, Finding, Repeat, Trial
 from crosswarp_jobs.results import BAD
 
@@ -36,6 +37,7 @@ class Trials:
         self.needs: Before = ()
         self._effort, self._bench, self._env, self._diagnose, self._report = repeat.effort, bench, env, diagnose, report
         self._only_collects = repeat.only_collects
+        self._expected = Index([Expectation(test=test, kind=kind) for test, kind in repeat.expected])
         self._rounds: list[tuple[Showing, Attempt | None]] = []
         self._others: list[Attempt] = []
         self._after: dict[Before, list[tuple[Showing, Attempt | None]]] = defaultdict(list)
@@ -76,11 +78,12 @@ class Trials:
     def _survey(self) -> Before:
         """Run every test, as often as asked. Gives what ran before the fault.
 
-        That is the first test's failure, or with none the first failure to collect."""
+        That is the first test's failure, or with none the first failure to collect. Expected ones come last."""
         while len(self._rounds) < self._effort.repeat and not self._surveyed():
             began, ran = time.monotonic(), self._round()
             self._others += ran
             failed = [each for each in ran if each.finished.outcome in BAD] + self._bench.uncollected
+            failed.sort(key=self._is_expected)
             same = next((each for each in failed if self._judge(each) == "same"), None)
             if same and same.place != NO_TEST and self.subject is None:
                 self.subject = same.place
@@ -91,6 +94,10 @@ class Trials:
             self._rounds.append((showing, same))
             self._note(Trial(purpose="whole", answer=showing, detail=detail[:300], seconds=time.monotonic() - began))
         return self.needs if self._bench.chooses else ()
+
+    def _is_expected(self, attempt: Attempt) -> bool:
+        entries = [] if attempt.place == NO_TEST else list(self._expected.naming(self.ids[attempt.place]))
+        return bool(entries) and self._diagnose(attempt.finished).kind in {entry.kind for entry in entries}
 
     def _surveyed(self) -> bool:
         return bool(self._effort.minimize and self.subject is not None) or bool(self._only_collects and self.shown_by)

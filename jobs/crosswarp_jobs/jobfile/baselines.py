@@ -1,10 +1,11 @@
 """Which lane is compared with which, and what a fair comparison asks of both."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from crosswarp_jobs.jobfile.document import Document
 from crosswarp_jobs.lanes import LaneSpec
+from crosswarp_jobs.results import LaneResult
 
 BASE = "base"
 
@@ -41,9 +42,20 @@ def paired(lanes: Sequence[LaneSpec], baseline: str | None, base: str | None, do
     return planned
 
 
+def twins(lanes: Iterable[LaneSpec | LaneResult]) -> dict[str, str]:
+    """Each lane that --base added, with the lane that it was added for."""
+    ids = {(lane.suite, lane.gpu_type, lane.variant): lane.id for lane in lanes}
+    found = ((ids.get((suite, gpu, _base_variant(variant))), own) for (suite, gpu, variant), own in ids.items())
+    return {twin: own for twin, own in found if twin}
+
+
+def _base_variant(variant: str | None) -> str:
+    return f"{variant}@{BASE}" if variant else BASE
+
+
 def _at_base(lane: LaneSpec, base: str) -> LaneSpec:
     twin = lane.model_copy(deep=True)
-    twin.variant = twin.preparation.variant = f"{lane.variant}@{BASE}" if lane.variant else BASE
+    twin.variant = twin.preparation.variant = _base_variant(lane.variant)
     twin.preparation.source.ref, twin.gates, twin.junitxml = base, [], None
     # A pull request may be the fix. But a benchmark's baseline is all that gives its numbers a meaning.
     twin.allow_failure |= lane.kind != "bench"

@@ -69,7 +69,7 @@ class FaultSearcher(Searcher):
             needs = f", after {plural(len(finding.needs), 'other test')}" * bool(finding.needs)
             self._say(f"Looking for this fault in {finding.test or 'collection'}{needs}: {finding.signatures[0]}")
             if failed > 1:
-                self._say(f"It is the first of {failed:,} tests that fail there. To follow another, name it after --.")
+                self._say(f"It is one of {failed:,} tests that fail there. To follow another, name it after --.")
         return finding
 
     def _start_anew(self, name: str, effort: Effort) -> RunSummary:

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, TypeVar
 
 from crosswarp.client import snapshot
-from crosswarp.client.following import follow
+from crosswarp.client.following import follow, patiently
 from crosswarp.client.session import Session, Where, opened
 from crosswarp.reports import terminal
 from crosswarp.reports.digest import one_line, plural
@@ -23,6 +23,8 @@ from crosswarp_jobs.repeats import Finding
 from crosswarp_jobs.results import RunSummary
 
 _PATIENCE = 30
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Searcher(abc.ABC):
                 if isinstance(run, str):
                     self._record(search, name, None, Reading(run))
                 else:
-                    self._record(search, name, run.run, self._read(self._await(run)))
+                    self._record(search, name, run.run, self._patiently(self._read, self._await(run)))
         return conclude(found, search, finding, self._steps)
 
     def _candidates(self) -> Candidates:
@@ -108,16 +110,16 @@ class Searcher(abc.ABC):
 
     def _width(self) -> int:
         """Asked anew for each round: cards come and go, and an embedded head has none at first."""
-        cards = (card for card in self._session.cards() if card.gpu_type == self._original.gpu_type)
+        cards = (card for card in self._patiently(self._session.cards) if card.gpu_type == self._original.gpu_type)
         return self._scope.parallel or max(sum(card.state in ("idle", "busy") for card in cards), 1)
 
     def _try(self, name: str, attempts: int) -> RunSummary | str:
         """The run, or why the candidate cannot have one."""
         try:
-            self._change(name)
+            self._patiently(self._change, name)
         except InputError as error:
             return str(error)
-        run = self._start(name, attempts)
+        run = self._patiently(self._start, name, attempts)
         self._unfinished.add(run.run)
         return run
 
@@ -126,12 +128,16 @@ class Searcher(abc.ABC):
         self._unfinished.add(run.run)
         follow(session, run, self._progress, session.interrupts, reconnect=bool(session.where.url))
         self._unfinished.discard(run.run)
-        ended = session.summary(run.run)
+        ended = self._patiently(session.summary, run.run)
         if ended.verdict == "cancelled" or session.interrupts.received:
             raise KeyboardInterrupt
         if trouble := next((each.message for lane in ended.lanes for each in lane.problems if each.farm), None):
             raise FarmError(f"Run {run.run} could not be completed, so the bisection stops: {trouble}")
         return ended
+
+    def _patiently(self, ask: Callable[..., T], *arguments: object) -> T:
+        """A head may restart between two runs as well as during one."""
+        return patiently(lambda: ask(*arguments), self._say, reconnect=bool(self._session.where.url))
 
     def _record(self, search: Bisection, name: str, run: str | None, reading: Reading) -> Step:
         search.record(name, reading.shown, reading.passed)

@@ -51,11 +51,12 @@ def _between(folder: Path, good: str, bad: str, env: Mapping[str, str]) -> Candi
     env, steps = git_environment(env), _steps()
     if good == bad:
         raise InputError(f"The good and the bad end are the same commit, {good[:10]}.")
-    if not steps.attempt(["git", "merge-base", "--is-ancestor", good, bad], env, folder).ok:
-        raise InputError(
-            f"The good commit {good[:10]} is not an ancestor of the bad one, {bad[:10]}. "
-            "Swap them, or give their merge base as --good."
-        )
+    # A pull request's last good run is of its base branch, which has usually moved on since they parted.
+    parted = steps.attempt(["git", "merge-base", good, bad], env, folder)
+    if not parted.ok or (shared := parted.output.split()[-1]) == bad:
+        advice = "Swap them." if parted.ok else "They share no history."
+        raise InputError(f"The good commit {good[:10]} is not an ancestor of the bad one, {bad[:10]}. {advice}")
+    good = shared
     with tempfile.NamedTemporaryFile() as listing:
         style = ("--topo-order", "--no-show-signature", "-z", "--format=%H %P%n%s", f"--output={listing.name}")
         try:

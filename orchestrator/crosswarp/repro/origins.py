@@ -9,8 +9,9 @@ from crosswarp.store.records import Records
 from crosswarp.store.repeats import Repeats
 from crosswarp_jobs.errors import InputError, NotFoundError, suggestion
 from crosswarp_jobs.events import Finished
+from crosswarp_jobs.jobfile.baselines import twins
 from crosswarp_jobs.lanes import LaneSpec
-from crosswarp_jobs.repeats import Repeat, hash_seed
+from crosswarp_jobs.repeats import Repeat, function_of, hash_seed
 from crosswarp_jobs.results import BAD
 
 
@@ -39,11 +40,13 @@ class EarlierRun:
         return Repeat(
             kind=earlier.kind,
             run=self.number,
+            first_run=earlier.first_run or self.number,
             hash_seed=earlier.hash_seed or hash_seed(self._key, spec.id),
             versions=self._store.versions(lane, lease),
             files=earlier.files,
             ids=earlier.ids,
             chosen=earlier.chosen,
+            neighbours=earlier.neighbours,
             elsewhere=earlier.elsewhere,
         )
 
@@ -71,7 +74,8 @@ class EarlierRun:
             raise InputError(f"{name} is a compile. Find its number with `crosswarp compiles`, and use `extract`.")
         if origins[0].repeat.kind == "bench":
             raise InputError(f"{name} is a benchmark. Measure it again with `crosswarp rerun {self.number}`.")
-        return sorted(origins, key=lambda origin: not origin.failed)
+        added = twins(self.lanes.values())
+        return sorted(origins, key=lambda origin: (not origin.failed, origin.spec.id in added))
 
     def _named(self, part: str, lanes: Sequence[int]) -> str:
         """Among several that match equally well, a failure is meant."""
@@ -113,15 +117,11 @@ class EarlierRun:
 
 def _choosing(repeat: Repeat, names: Sequence[str], chosen: Sequence[int], before: Sequence[int]) -> Repeat:
     """Keeps only the functions involved, since a lane can have 200,000 tests."""
-    functions = {_function(names[position]) for position in (*chosen, *before)}
-    kept = [position for position, name in enumerate(names) if _function(name) in functions]
+    functions = {function_of(names[position]) for position in (*chosen, *before)}
+    kept = [position for position, name in enumerate(names) if function_of(name) in functions]
     place = {position: number for number, position in enumerate(kept)}
     ids = [names[position] for position in kept]
-    return repeat.model_copy(
-        update={"ids": ids, "chosen": [place[each] for each in chosen], "before": [place[each] for each in before]}
-    )
-
-
-def _function(name: str) -> tuple[str, str]:
-    file, _, rest = name.partition("::")
-    return file, rest.partition("[")[0]
+    files = {names[position].partition("::")[0] for position in before}
+    neighbours = {function_of(name) for name in (*names, *repeat.neighbours) if name.partition("::")[0] in files}
+    places = {"chosen": [place[each] for each in chosen], "before": [place[each] for each in before]}
+    return repeat.model_copy(update={"ids": ids, "neighbours": sorted(neighbours), **places})

@@ -10,6 +10,7 @@ from crosswarp.head.files import Files
 from crosswarp.head.intake import Admitted, Intake
 from crosswarp.repro.origins import EarlierRun, Origin
 from crosswarp.repro.sources import Recovered, recover
+from crosswarp.triage.grounds import expectations_of
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.gpu_types import canonical, vendor_of
 from crosswarp_jobs.jobfile.loading import load
@@ -18,7 +19,7 @@ from crosswarp_jobs.keys.judging import JudgingKeys
 from crosswarp_jobs.keys.sharing import HIGH, URGENT
 from crosswarp_jobs.lanes import LaneSpec, Source
 from crosswarp_jobs.repeat_requests import Change, Choice, OutsideRepro, Repro, Request, Rerun
-from crosswarp_jobs.repeats import Effort, Repeat
+from crosswarp_jobs.repeats import Effort, Repeat, package_of
 
 
 def choose(earlier: EarlierRun, choice: Choice, farm: FarmTypes) -> list[Origin]:
@@ -83,6 +84,8 @@ def outside(asked: OutsideRepro, intake: Intake, farm: FarmTypes) -> Admitted:
         if lane.kind not in ("pytest", "command"):
             raise InputError(f"Lane {lane.id} runs neither pytest nor a command, so it has no failure to repeat.")
         lane.repeat = Repeat(kind=lane.kind, files=asked.files, signatures=asked.signatures)
+        _, entries = expectations_of(admitted.submission.grounds, lane)
+        lane.repeat.expected = [(entry.test, entry.kind) for entry in entries]
         _trying(lane, asked.effort, asked.change, intake)
         _stand_in(lane, intake)
     return dataclasses.replace(admitted, narrowed=True, concurrency=None)
@@ -148,7 +151,7 @@ def apply_change(lane: LaneSpec, change: Change, intake: Intake) -> None:
         # The ref stays: it is how an agent fetches a commit that is on no branch.
         source.commit, source.dirty = change.commit, False
     if change.requirement:
-        others = [line for line in preparation.requirements if _package(line) != _package(change.requirement)]
+        others = [line for line in preparation.requirements if package_of(line) != package_of(change.requirement)]
         preparation.requirements = [*others, change.requirement]
         if lane.repeat:
             lane.repeat.requirement = change.requirement
@@ -158,10 +161,6 @@ def apply_change(lane: LaneSpec, change: Change, intake: Intake) -> None:
 
 def _writes(lane: LaneSpec) -> bool:
     return bool(lane.preparation.setup or lane.preparation.build)
-
-
-def _package(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
 
 
 def _stand_in(lane: LaneSpec, intake: Intake) -> None:
