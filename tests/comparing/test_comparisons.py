@@ -8,11 +8,14 @@ from markdown_it import MarkdownIt
 
 from crosswarp.comparison.runs import compare_runs
 from crosswarp.head.contests import awaits_baseline
+from crosswarp.head.intake import Intake
 from crosswarp.reports import html, markdown, palette
 from crosswarp.reports.benchmarks import html as benchmarks_html
 from crosswarp.reports.benchmarks.curves import curves
 from crosswarp.reports.benchmarks.plots import curve_plot
 from crosswarp.reports.benchmarks.wording import headlines
+from crosswarp.repro import planning
+from crosswarp.repro.origins import EarlierRun
 from crosswarp.store.trends import Trends
 from crosswarp_agent.access.masking import Mask
 from crosswarp_agent.lease.link import Link
@@ -23,6 +26,7 @@ from crosswarp_jobs.events import Collected, Compiled, Finished, Observed, Start
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.jobfile.planning import plan
 from crosswarp_jobs.measurements import Conditions, Measured, Relayed, Series
+from crosswarp_jobs.repeat_requests import Rerun
 from crosswarp_jobs.submission import Submission
 from crosswarp_probe.compiles.fingerprints import code_digest
 from harness import commit, write
@@ -263,6 +267,30 @@ def test_nightlies_flag_steps_with_their_commits(lab, project):
     assert "Missing, and measured in the run before: 1. gone" in result.lanes[0].notes
     trends = Trends(lab.ledger.db).of_job("night", "benchmark")
     assert [(each.name, len(each.points), len(each.steps)) for each in trends] == [("attn", 6, 1), ("flat", 6, 0)]
+
+
+def test_a_rerun_is_judged_as_its_original_was(lab, project):
+    job = "name: night\ngpus: a770\nfail_on: [new, slower]\nsuites: {speed: {bench: b}, tests: {pytest: t}}"
+
+    def night(run, level, outcome):
+        play(lab, run.lanes[0], measured({"attn": level}))
+        lab.play(run.lanes[1], {"t": outcome})
+        return ended(lab, run)
+
+    def again(result):
+        intake = Intake(lab.home, {}, embedded=True)
+        asked = planning.rerun(EarlierRun(lab.ledger.db, result.run), Rerun(), intake, FARM)
+        lab.ledger.journal.add_run(asked.name, asked.narrowed, "me", asked.submission, asked.lanes)
+        return lab.ledger.load(lab.ledger.state.unfinished_runs()[-1])
+
+    for level in (1, 1.01, 0.99, 2):
+        commit(project, {"job.yaml": job, "level": str(level)})
+        result = night(lab.start(project / "job.yaml"), level, "wrong" if level == 2 else "pass")
+
+    for level, outcome, verdict in [(2, "wrong", "failed"), (2, "wrong", "failed"), (1, "pass", "passed")]:
+        result = night(again(result), level, outcome)
+        assert [lane.verdict for lane in result.lanes] == [verdict] * 2
+    assert [len(each.points) for each in Trends(lab.ledger.db).of_job("night", "benchmark")] == [4]
 
 
 @pytest.mark.parametrize(

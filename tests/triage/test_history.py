@@ -7,6 +7,7 @@ import pytest
 
 from crosswarp.store.database import FILE_NAME
 from crosswarp_jobs.events import Problem
+from crosswarp_jobs.repeats import Installed
 from harness import FIXTURES, commit, git, write
 from lab import Lab
 
@@ -190,6 +191,35 @@ def test_runs_from_a_version_1_database_are_history(tmp_path):
         old.narrowed,
         old.lanes[0].cards[0].versions,
     )
+
+
+def test_a_required_package_is_among_what_changed(lab, project, job):
+    commit(project, {"job.yaml": f"{JOB}requirements: [--pre, Some_Dep>=1]"})
+    for version, outcome in (("1.1", "pass"), ("1.3", "wrong")):
+        ran = lab.run(job, {"t": outcome}, events=[Installed(packages={"some-dep": version, "other": version})])
+
+    assert [(each.what, each.before, each.after) for each in ran.result.faults[0].changes] == [
+        ("some-dep", "1.1", "1.3")
+    ]
+
+
+@pytest.mark.parametrize(("more", "broke_on_main"), [("", "known"), ("env: {CHANGED: 1}", "new")])
+def test_a_lane_at_the_base_has_the_nightlys_history_and_adds_to_it(lab, project, job, more, broke_on_main):
+    text = f"{JOB}source: {{git: ., ref: main}}\nfail_on: [new, slower]\n"
+    commit(project, {"job.yaml": text})
+    lab.run(job, {"old": "wrong", "since": "pass", "own": "pass"})
+    commit(project, {"a": "1"})
+    git(project, "checkout", "-b", "pr")
+    commit(project, {"job.yaml": text + more, "a": "2"})
+    at_base = {"old": "wrong", "since": "oom", "own": "pass"}
+
+    ran = lab.run(job, {"cpu/base": at_base, "cpu": at_base | {"own": "set-up"}}, ref="pr", base="main")
+
+    statuses = {(test.lane, test.id): test.status for test in ran.result.tests}
+    assert [statuses["cpu/base", name] for name in at_base] == ["known", "new", None]
+    assert [statuses["cpu", name] for name in at_base] == ["known", broke_on_main, "new"]
+    assert ran.tests["old"].since.run == "1"
+    assert {fault.command.split()[-1] for fault in ran.result.faults} == {"cpu"}
 
 
 def test_a_failure_among_other_tests_is_not_moved_first(lab, job):

@@ -39,6 +39,9 @@ def spread(tests):
         ("a770/next", "a770/stock bmg/stock bmg/next", "", ("some", "a770/next")),
         ("a770/next a770/stock", "bmg/stock bmg/next", "", ("type", "a770")),
         ("a770", "", "rtx4090", (None,)),
+        ("a770 rtx4090", "a770/base rtx4090/base", "", ("everywhere", "a770", "rtx4090")),
+        ("a770 bmg", "a770/base bmg/base rtx4090 rtx4090/base", "", ("vendor", "intel")),
+        ("a770/base", "a770", "", ("variant", "base")),
     ],
 )
 def test_across_lanes(failed, passed, skipped, expected):

@@ -21,7 +21,7 @@ def contestants(lane: "Lane") -> list["Lane"]:
 
 
 def awaits_baseline(lane: "Lane") -> bool:
-    """Its own work is done, and its gate cannot be judged yet."""
-    if lane.dispatch.has_work or not (lane.spec.gates and lane.spec.baseline):
+    """Its own work is done, and its gate, or which failures are new, cannot be judged yet."""
+    if lane.dispatch.has_work or not (lane.spec.baseline and (lane.spec.gates or lane.spec.fail_on == "new")):
         return False
     return any(each.spec.id == lane.spec.baseline and each.verdict is None for each in lane.run.lanes)

@@ -58,6 +58,19 @@ class History:
             for (facts,) in self._db.execute(sql, (*values, whole, _MOST_CANDIDATES))
         ]
 
+    def entry(self, lane: int | None) -> Entry | None:
+        row = self._db.execute("SELECT facts FROM history WHERE lane = ?", (lane,)).fetchone()
+        return _ENTRY.validate_json(row[0]) if row else None
+
+    def packages(self, lane: int, names: Collection[str]) -> list[tuple[str, str]]:
+        """The versions that the lane's leases had of those."""
+        rows = self._db.execute(
+            "SELECT DISTINCT found.key, found.value FROM leases JOIN packages ON lease = leases.id,"
+            f" json_each(data) AS found WHERE lane = ? AND card IS NOT NULL AND found.key {_AMONG}",
+            (lane if names else None, json.dumps(list(names))),
+        )
+        return [(name, version) for name, version in rows]
+
     def failed(self, lane: int) -> set[str]:
         """The tests with any failed attempt."""
         return {name for (name,) in self._db.execute(f"SELECT name {_FAILED_ATTEMPTS}", (lane,))}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from crosswarp.triage.history import changes
+from crosswarp_jobs.jobfile.baselines import twins
 from crosswarp_jobs.results import (
     BAD,
     GOOD,
@@ -53,6 +54,7 @@ class Faults:
     def __init__(self, run: str, lanes: Sequence[LaneResult]) -> None:
         self._run = run
         self._lanes = {lane.id: _Lane(lane) for lane in lanes}
+        self._twins = twins(lanes)
         self._groups: dict[tuple[str, str], tuple[Failure, list[_Sighting]]] = {}
 
     def add(self, test: TestResult) -> None:
@@ -71,14 +73,18 @@ class Faults:
             self._groups[key][1].append(_Sighting(test.id, test.lane, *facts))
 
     def found(self) -> list[FaultResult]:
-        """New ones first, then known, then flaky; among those, the commonest."""
+        """New ones first, then known, then flaky; among those, the commonest, and those of the base last."""
         faults = [self._fault(failure, seen) for failure, seen in self._groups.values()]
-        return sorted(faults, key=lambda fault: (_rank(fault.status), -fault.tests))
+        return sorted(
+            faults, key=lambda fault: (_rank(fault.status), set(fault.lanes) <= self._twins.keys(), -fault.tests)
+        )
 
     def _fault(self, failure: Failure, seen: Sequence[_Sighting]) -> FaultResult:
-        first = min(seen, key=lambda each: (_rank(each.status), int(each.since.run) if each.since else math.inf))
+        # The run is about its own lanes. Those that --base added speak only of a fault that no other has.
+        own = [each for each in seen if each.lane not in self._twins] or seen
+        first = min(own, key=lambda each: (_rank(each.status), int(each.since.run) if each.since else math.inf))
         lane = self._lanes[first.lane].result
-        scope, only_on, passes_on = self._spread(seen)
+        scope, only_on, passes_on = self._spread(own)
         return FaultResult(
             **failure.model_dump(include={"kind", "signature", "signal", "message"}),
             status=first.status,
@@ -101,7 +107,8 @@ class Faults:
     def _command(self, verb: str, test: str, lane: LaneResult, *more: str) -> str | None:
         if lane.kind not in ("pytest", "command"):
             return None
-        where = ["--lane", lane.id] if lane.suite or lane.variant else ["--gpu", lane.gpu_type]
+        by_lane = lane.suite or lane.variant or lane.id in self._twins.values()
+        where = ["--lane", lane.id] if by_lane else ["--gpu", lane.gpu_type]
         return shlex.join(["crosswarp", verb, self._run, test, *(where if len(self._lanes) > 1 else []), *more])
 
     def _spread(self, seen: Sequence[_Sighting]) -> tuple[Scope | None, list[str], list[str]]:
@@ -114,6 +121,7 @@ class Faults:
             lane.result
             for lane in self._lanes.values()
             if not any(lane.result is each for each in failing)
+            and (lane.result.id not in self._twins or failing[0].id in self._twins)
             and any(name in lane.passed for name in tests.get(lane.result.suite, ()))
         ]
         if len(_types(failing)) == 1 and (card := self._one_card(seen)):

@@ -1,10 +1,12 @@
 """Which earlier lanes a lane is compared with, and what they make of a test. No I/O."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from crosswarp_jobs.grounds import Lineage
+from crosswarp_jobs.repeats import Repeat
 from crosswarp_jobs.results import BAD, GOOD, Change, Milestone, Outcome, Status
 
 DEPTH = 20
@@ -63,6 +65,14 @@ def line_of(
         line = committed
     line.sort(key=lambda each: (0 if by_name else places[each.milestone.commit], -each.lane))
     return line[:DEPTH]
+
+
+def before_the_original(lane: Entry, earlier: Iterable[Entry], repeat: Repeat | None) -> list[Entry]:
+    """A rerun is judged as its original was. Set against that one, the same failure or slowdown would pass."""
+    first = int(repeat.first_run) if repeat and repeat.first_run else math.inf
+    return [
+        each for each in earlier if int(each.milestone.run) < first or each.milestone.commit != lane.milestone.commit
+    ]
 
 
 def _speaks_for(earlier: Entry, lane: Entry) -> bool:

@@ -9,13 +9,14 @@ from crosswarp.store.history import Comparison, History
 from crosswarp.store.records import Records
 from crosswarp.triage import expecting
 from crosswarp.triage.grounds import expectations_of
-from crosswarp.triage.history import Entry, Sample, Standing, line_of, reach, same_ground, standing
+from crosswarp.triage.history import Entry, Sample, Standing, before_the_original, line_of, reach, same_ground, standing
 from crosswarp_jobs.errors import InputError
 from crosswarp_jobs.expectations import Expectation
 from crosswarp_jobs.grounds import place
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.keys.judging import JudgingKeys
 from crosswarp_jobs.lanes import LaneSpec, without_credentials
+from crosswarp_jobs.repeats import package_of
 from crosswarp_jobs.results import BAD, GOOD, Expected, Milestone
 from crosswarp_jobs.submission import Submission
 
@@ -39,6 +40,10 @@ class Subject:
     lane: int
     spec: LaneSpec
     undecided: int
+    name: str
+    """Of the lane whose history counts. One that --base added has none of its own."""
+    twin: int | None
+    """The lane that --base added for this one."""
 
 
 def chose_tests(submission: Submission, spec: LaneSpec) -> bool:
@@ -55,13 +60,17 @@ def compare(records: Records, subject: Subject, submission: Submission, *, narro
         submission.grounds.lineages.get(place(spec.preparation.source)) if spec.preparation.source.commit else None
     )
     entry = _entry(records, subject, submission, narrowed, lineage.branch if lineage and lineage.at_tip else None)
-    line = line_of(
+    earlier = history.candidates(spec.history or subject.job_name, subject.name, entry.milestone.commit, lineage)
+    line_among = functools.partial(
+        line_of,
         entry,
-        history.candidates(spec.history or subject.job_name, spec.id, entry.milestone.commit, lineage),
-        lineage,
+        lineage=lineage,
         any_source=bool(spec.history) or _has_a_name(submission),
         committed_only=bool(submission.base) or spec.fail_on == "new",
     )
+    line = line_among(before_the_original(entry, earlier, spec.repeat))
+    if line and (twin := history.entry(subject.twin)) and _same_job(history, line[0], twin, submission):
+        line = line_among([twin, *line])
     near = reach(entry, line)
     file, entries = expectations_of(submission.grounds, spec)
     naming = expecting.named(entries, history.names(lane) if entries else ())
@@ -108,6 +117,9 @@ def _entry(records: Records, subject: Subject, submission: Submission, narrowed:
     for card in records.cards_of(subject.lane):
         for name, version in card.versions.items():
             versions[name].add(version)
+    required = {package_of(line) for line in subject.spec.preparation.requirements} - versions.keys()
+    for name, version in records.history.packages(subject.lane, required):
+        versions[name].add(version)
     return Entry(
         lane=subject.lane,
         milestone=Milestone(
@@ -123,6 +135,12 @@ def _entry(records: Records, subject: Subject, submission: Submission, narrowed:
         settings=[each for each in submission.set if each.partition("=")[0].strip() not in JudgingKeys.model_fields],
         finished=not (subject.undecided or subject.spec.repeat or records.problems(subject.lane)),
     )
+
+
+def _same_job(history: History, latest: Entry, twin: Entry, submission: Submission) -> bool:
+    """The twin runs the pull request's job. If that has changed, so may have what fails at the base."""
+    earlier, _ = history.submission(int(latest.milestone.run))
+    return (earlier.job_text, latest.settings) == (submission.job_text, twin.settings)
 
 
 def _has_a_name(submission: Submission) -> bool:

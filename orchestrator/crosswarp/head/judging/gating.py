@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from crosswarp.comparison.gates import breaches, doubts, stepped_up
 from crosswarp.comparison.pairing import pair
 from crosswarp.comparison.sides import Side
-from crosswarp.head.judging.nights import add_to_trends
+from crosswarp.head.judging.nights import add_to_trends, watches_trends
 from crosswarp.store.comparisons import side_of
 from crosswarp_jobs.events import Problem
 from crosswarp_jobs.results import BAD
@@ -54,7 +54,7 @@ def _without_a_baseline(ledger: "Ledger", lane: "Lane") -> Iterator[Problem]:
     gates = lane.spec.gates
     if lane.spec.kind in ("bench", "compile") and any(each.spec.compared for each in lane.run.lanes):
         yield Problem(message=f"fail_on has {gates[0]}, and this lane has no baseline.")
-    elif "slower" not in gates or ledger.records.history.submission(lane.run.id)[1]:
+    elif "slower" not in gates or not watches_trends(ledger.records, lane):
         ledger.journal.add_note(lane.id, f"fail_on: {gates[0]} was not applied, since there is no baseline.")
 
 

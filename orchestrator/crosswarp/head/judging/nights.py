@@ -1,12 +1,11 @@
 """Putting a finished lane into its job's trends, and finding the step changes that it shows."""
 
+import dataclasses
 import heapq
 import sqlite3
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
-
-from pydantic import TypeAdapter
 
 from crosswarp.comparison.compiles import distinct
 from crosswarp.comparison.sides import Side
@@ -14,7 +13,7 @@ from crosswarp.head.judging.comparing import NO_JOB_FILE
 from crosswarp.store.journal import Journal
 from crosswarp.store.records import Records
 from crosswarp.store.trends import Level, Night, Trends, keyed
-from crosswarp.triage.history import Entry, line_of
+from crosswarp.triage.history import before_the_original, line_of
 from crosswarp_jobs.grounds import place
 from crosswarp_jobs.jobfile.loading import load
 from crosswarp_jobs.measurements import Point, Step
@@ -29,19 +28,26 @@ RUNS_FLAGGED = 7
 _SHORTEST = 1e-3
 
 
+def watches_trends(records: Records, lane: "Lane") -> bool:
+    """A narrowed run and a pull request's run do not. A rerun of a whole lane does if its original did."""
+    (submission, narrowed), repeat = records.history.submission(lane.run.id), lane.spec.repeat
+    if repeat and repeat.first_run and not repeat.chosen:
+        narrowed = load(submission).narrowed
+    return not (narrowed or submission.base)
+
+
 def add_to_trends(records: Records, db: sqlite3.Connection, lane: "Lane", side: Side) -> list[Step]:
-    """A narrowed run, a rerun and a pull request's run are no part of a trend."""
+    """A rerun is set against the trends, and is no part of them."""
     spec, history = lane.spec, records.history
-    submission, narrowed = history.submission(lane.run.id)
-    row = db.execute("SELECT facts FROM history WHERE lane = ?", (lane.id,)).fetchone()
-    if narrowed or submission.base or not row or not (levels := list(_levels(side))):
+    if not (watches_trends(records, lane) and (entry := history.entry(lane.id)) and (levels := list(_levels(side)))):
         return []
-    entry, source = TypeAdapter(Entry).validate_json(row[0]), spec.preparation.source
+    (submission, _), source = history.submission(lane.run.id), spec.preparation.source
     lineage = submission.grounds.lineages.get(place(source)) if source.commit else None
     others = [each for each in history.candidates(lane.run.job_name, spec.id, source.commit, lineage) if each != entry]
     # As in history, a job that is named after its file keeps to its source.
     named = submission.job_file != NO_JOB_FILE and load(submission).job.name is not None
-    line = line_of(entry, others, lineage, any_source=named, committed_only=False)
+    others = before_the_original(entry, others, spec.repeat)
+    line = line_of(dataclasses.replace(entry, narrowed=False), others, lineage, any_source=named, committed_only=False)
     night = Night(
         lane=spec.id,
         gpu_type=spec.gpu_type,
@@ -56,7 +62,7 @@ def add_to_trends(records: Records, db: sqlite3.Connection, lane: "Lane", side: 
     steps = [step for step in Trends(db).steps_up_to(night) if step.runs <= RUNS_FLAGGED or step.new]
     if gone := Trends(db).no_longer_measured(night, {each.key for each in side.measurements}):
         Journal(db).add_note(lane.id, f"Missing, and measured in the run before: {len(gone):,}. {'; '.join(gone[:10])}")
-    on_branch = not source.dirty and (lineage is None or source.commit in lineage.ancestors)
+    on_branch = not (source.dirty or spec.repeat) and (lineage is None or source.commit in lineage.ancestors)
     Trends(db).add(lane.id, night, steps, on_branch=on_branch)
     return steps
 

@@ -11,6 +11,7 @@ from crosswarp.triage import Diagnosis, classify
 from crosswarp.triage.grounds import rules_of
 from crosswarp.triage.rules import Rule
 from crosswarp_jobs.events import Finished, Problem
+from crosswarp_jobs.jobfile.baselines import twins
 from crosswarp_jobs.results import BAD, Outcome, Verdict, ran_nothing, with_output
 from crosswarp_jobs.skip_lists import STALE
 
@@ -51,7 +52,10 @@ def _compare(ledger: "Ledger", lane: "Lane") -> Findings:
     submission, narrowed = ledger.records.history.submission(lane.run.id)
     if chose_tests(submission, lane.spec):
         ledger.records.history.drop_stale_notes(lane.id)
-    subject = Subject(lane.run.id, lane.run.job_name, lane.id, lane.spec, lane.dispatch.undecided)
+    run, spec = lane.run, lane.spec
+    added = twins(each.spec for each in run.lanes)
+    twin = next((each.id for each in run.lanes if added.get(each.spec.id) == spec.id), None)
+    subject = Subject(run.id, run.job_name, lane.id, spec, lane.dispatch.undecided, added.get(spec.id, spec.id), twin)
     return compare(ledger.records, subject, submission, narrowed=narrowed)
 
 
