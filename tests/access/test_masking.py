@@ -1,6 +1,7 @@
 """Secrets in output: whole, encoded, split and cut."""
 
 import base64
+import html
 import json
 import shlex
 from urllib.parse import quote
@@ -109,6 +110,15 @@ def test_a_file_keeps_its_size_and_loses_a_secret_that_spans_two_reads(tmp_path)
     with MASK.file(dirty, tmp_path) as masked, MASK.file(clean, tmp_path) as same:
         assert (masked.read_bytes(), same) == (start + b"*" * len(secret) + b"\xff", clean)
     assert sorted(tmp_path.iterdir()) == [clean, dirty]
+
+
+@pytest.mark.parametrize("report", [str, html.escape, json.dumps])
+def test_a_report_file_loses_a_secret_that_pytest_has_escaped_or_cut(tmp_path, report):
+    printed = f"test[{SECRET.encode('unicode_escape').decode()}] {SECRET.encode()} '{SECRET[:6]}...{SECRET[-6:]}'"
+    (tmp_path / "report").write_text(report(printed))
+
+    with MASK.file(tmp_path / "report", tmp_path) as masked:
+        assert not set(masked.read_text()) & set("QZWXKJRVBMYHGPDTNC")
 
 
 def test_only_the_named_variables_leave_the_submitter():

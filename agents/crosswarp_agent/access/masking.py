@@ -25,6 +25,8 @@ _TELLING = 16
 """This much of a secret's start or end is masked wherever it stands. Less is masked only beside a cut."""
 _SHORTEST_LINE = 8
 _CUT = re.compile(r"\ufffd*\n?\[\.\.\. [^\]\n]*\.\.\.\]\n?\ufffd*|\.{3,}|…|\A|\Z")
+_DOTS = re.compile(r"\.{3,}|\xe2\x80\xa6")
+"""A cut in a file, which is read as Latin-1 so that a character is a byte."""
 _CHUNK_BYTES = 1024 * 1024
 
 Span = tuple[int, int]
@@ -48,13 +50,13 @@ class Mask:
         return masked.model_copy(update={"ids": self.ids(model.ids)}) if isinstance(model, Collected) else masked
 
     def text(self, text: str) -> str:
-        return _starred(text, [*self._occurrences(text), *self._fragments(text)])
+        return _starred(text, [*_occurrences(text, self._whole), *_fragments(text, self._secrets, _CUT)])
 
     def ids(self, ids: Sequence[str]) -> list[str]:
         """Tests whose ids differ only in a secret are numbered, so that they stay apart."""
         masked, seen = [], Counter[str]()
         for name in ids:
-            shown = _starred(name, self._occurrences(name))
+            shown = _starred(name, _occurrences(name, self._whole))
             if shown != name:
                 seen[shown] += 1
                 if seen[shown] > 1:
@@ -70,8 +72,7 @@ class Mask:
     @contextlib.contextmanager
     def file(self, path: Path, scratch: Path) -> Iterator[Path]:
         """The file, or a copy with a star for each byte of a secret, so that its offsets hold."""
-        forms = [form.encode() for form in self._whole]
-        places = list(_places(path, forms)) if forms else []
+        places = list(self._places(path)) if self._whole else []
         if not places:
             yield path
             return
@@ -96,24 +97,40 @@ class Mask:
                 return value.model_copy(update={name: self._value(getattr(value, name)) for name in free})
         return value
 
-    def _occurrences(self, text: str) -> list[Span]:
-        return [(at, at + len(form)) for form in self._whole for at in _find(text, form)]
+    def _places(self, path: Path) -> Iterator[Span]:
+        secrets, tokens = (
+            [form.encode().decode("latin-1") for form in forms]
+            for forms in (self._secrets, self._whole - self._secrets)
+        )
+        overlap, window = max(map(len, secrets + tokens)) + _TELLING, ""
+        with path.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                window = window[-overlap:] + chunk.decode("latin-1")
+                offset = file.tell() - len(window)
+                spans = [*_occurrences(window, tokens), *_fragments(window, secrets, _DOTS)]
+                yield from ((offset + start, offset + end) for start, end in spans)
 
-    def _fragments(self, text: str) -> Iterator[Span]:
-        """Output is cut by us, by pytest's assertions and at the end of each test, often through a secret."""
-        cuts = [cut.span() for cut in _CUT.finditer(text)] if self._secrets else []
-        for form in self._secrets:
-            for at in _find(text, form[:_TELLING]):
-                yield at, at + _alike(text[at : at + len(form)], form)
-            for at in _find(text, last := form[-_TELLING:]):
-                end = at + len(last)
-                yield end - _alike(text[max(end - len(form), 0) : end][::-1], form[::-1]), end
-            for start, end in cuts:
-                for size in range(SHORTEST if start < end else _SHORTEST_LINE, min(_TELLING, len(form))):
-                    if text.endswith(form[:size], 0, start):
-                        yield start - size, start
-                    if text.startswith(form[-size:], end):
-                        yield end, end + size
+
+def _occurrences(text: str, forms: Iterable[str]) -> list[Span]:
+    return [(at, at + len(form)) for form in forms for at in _find(text, form)]
+
+
+def _fragments(text: str, forms: Iterable[str], cut: re.Pattern[str]) -> Iterator[Span]:
+    """Whole or in part: output is cut by us, by pytest's assertions and at the end of each test."""
+    present = [form for form in forms if form[:SHORTEST] in text or form[-SHORTEST:] in text]
+    cuts = [each.span() for each in cut.finditer(text)] if present else []
+    for form in present:
+        for at in _find(text, form[:_TELLING]):
+            yield at, at + _alike(text[at : at + len(form)], form)
+        for at in _find(text, last := form[-_TELLING:]):
+            end = at + len(last)
+            yield end - _alike(text[max(end - len(form), 0) : end][::-1], form[::-1]), end
+        for start, end in cuts:
+            for size in range(SHORTEST if start < end else _SHORTEST_LINE, min(_TELLING, len(form))):
+                if text.endswith(form[:size], 0, start):
+                    yield start - size, start
+                if text.startswith(form[-size:], end):
+                    yield end, end + size
 
 
 def _forms(secret: str) -> set[str]:
@@ -123,26 +140,26 @@ def _forms(secret: str) -> set[str]:
     forms = set(plain)
     for text in plain:
         forms |= {repr(text)[1:-1], repr(text.encode())[2:-1], repr(f'"{text}')[2:-1]}
-        forms |= {
-            text.encode("unicode_escape").decode(),
-            json.dumps(text)[1:-1],
-            json.dumps(text, ensure_ascii=False)[1:-1],
-        }
-        forms |= {
-            quote(text),
-            quote(text, safe=""),
-            quote_plus(text),
-            html.escape(text),
-            html.escape(text, quote=False),
-        }
-        forms |= {html.escape(text, quote=False).replace('"', "&quot;"), text.replace("'", r"'\''")}
-        forms.add(shlex.quote(text).strip("'"))
+        forms |= {text.encode("unicode_escape").decode(), *_in_json(text)}
+        forms |= {quote(text), quote(text, safe=""), quote_plus(text)}
+        forms |= {text.replace("'", r"'\''"), shlex.quote(text).strip("'")}
+    # What a test printed is escaped once more by the report that holds it.
+    forms |= {each for form in forms for each in (*_in_json(form), *_in_xml(form), repr(form)[1:-1])}
     data = secret.strip().encode()
     # In a longer text, such as a Basic header, the value may start at any of three places in a group.
     for skip in range(3):
         if len(code := base64.b64encode(data[skip : len(data) - (len(data) - skip) % 3]).decode()) >= _SHORTEST_LINE:
             forms.add(code)
     return {form for form in forms if len(form) >= SHORTEST}
+
+
+def _in_json(text: str) -> set[str]:
+    return {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
+
+
+def _in_xml(text: str) -> set[str]:
+    bare = html.escape(text, quote=False)
+    return {bare, bare.replace('"', "&quot;"), html.escape(text)}
 
 
 def _is_fixed(annotation: Any) -> bool:
@@ -156,19 +173,10 @@ def _alike(one: str, other: str) -> int:
     return next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))
 
 
-def _find(text: typing.AnyStr, part: typing.AnyStr) -> Iterator[int]:
+def _find(text: str, part: str) -> Iterator[int]:
     at = -1
     while (at := text.find(part, at + 1)) >= 0:
         yield at
-
-
-def _places(path: Path, forms: Sequence[bytes]) -> Iterator[Span]:
-    overlap, window = max(map(len, forms)) - 1, b""
-    with path.open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            window = window[-overlap:] + chunk
-            start = file.tell() - len(window)
-            yield from ((start + at, start + at + len(form)) for form in forms for at in _find(window, form))
 
 
 def _starred(text: str, spans: Iterable[Span]) -> str:
