@@ -32,6 +32,12 @@ class Registration(BaseModel):
     gpu_types: list[GpuType] = []
     versions: dict[str, str]
 
+    def all_labels(self) -> dict[str, str]:
+        return {AGENT_LABEL: self.name, **self.labels}
+
+    def meets(self, requires: dict[str, str]) -> bool:
+        return requires.items() <= self.all_labels().items()
+
 
 class Welcome(BaseModel):
     name: str

@@ -41,6 +41,15 @@ def lanes(draw, agents):
     }
 
 
+def test_only_lanes_that_could_take_its_card_are_ahead_of_a_lane():
+    offers = [Offer("old/0", "old", "a770", LTS), Offer("new/0", "new", "a770", {"driver": "rolling"})]
+    held = [Grant(Demand(0, "a770", 0, divisible=False), offer.agent, [offer.card]) for offer in offers]
+    wanted = [{"driver": "none"}, {"driver": "rolling"}, LTS, {}, LTS]
+    demands = [Demand(lane, "a770", 1, requires=labels) for lane, labels in enumerate(wanted, 1)]
+
+    assert place(demands, offers, held, {}, {}, 0).ahead == {1: 0, 2: 0, 3: 0, 4: 2, 5: 2}
+
+
 @settings(max_examples=150)
 @given(st.data(), AGENTS)
 def test_no_card_is_over_leased_and_no_test_is_lost_while_lanes_and_agents_come_and_go(data, agents):

@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import time
 import zoneinfo
 from unittest.mock import Mock
 
@@ -26,6 +27,7 @@ from crosswarp.store.vault import Vault
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.cron import in_zone, next_firing, parse_cron, parse_zone
 from crosswarp_jobs.errors import FarmError, InputError
+from crosswarp_jobs.events import Problem
 from crosswarp_jobs.farm import Registration
 from crosswarp_jobs.keys.sharing import LOW, parse_priority
 from crosswarp_jobs.submission import Submission
@@ -337,3 +339,57 @@ def test_gpu_time_outlives_the_head(tmp_path, job, monkeypatch):
     clock[0] += DAY
 
     assert Queue(store)._shares.usage == {"ada": pytest.approx(500)}
+
+
+@pytest.fixture
+def two_drivers(tmp_path, monkeypatch):
+    """A head with an `lts` and a `rolling` agent, whose leases stay open until the test ends them."""
+    head = Head(tmp_path, time.time())
+    monkeypatch.setattr("time.time", lambda: head.now)
+    roster, cards = head.coordinator.roster, [Card(slot="0", gpu_type="bmg")]
+    for key, name in (("c" * 8, "lts"), ("d" * 8, "rolling")):
+        facts = {"name": name, "host": name, "labels": {"driver": name}}
+        roster.register(Registration(agent=key, node=key, cores=1, cards=cards, versions={}, **facts))
+    roster.observe({"c" * 8, "d" * 8})
+    head.coordinator.cluster, head.coordinator.spawn = Mock(), lambda work: work.close()
+    return head
+
+
+def submit(head, project, suites):
+    job = f"source: {{git: {project}}}\ngpus: [bmg]\ntimeout: {{queue: 1m}}\nsuites: {suites}"
+    commit(project, {"a": ""})
+    head.coordinator.submit(asyncio.run(head._admit(Submission(job_text=job))))
+
+
+def end_lease(head, agent, *problems):
+    (held,) = [each for each in head.coordinator.held.values() if each.lease.agent.name == agent]
+    head.coordinator.leases._end(held, problems, ended=True)
+
+
+def test_a_failed_set_up_names_its_agent_and_spares_the_lanes_that_could_not_run_there(two_drivers, project):
+    head = two_drivers
+    submit(head, project, {name: {"command": "x", "requires": {"driver": name}} for name in ("lts", "rolling", "no")})
+    assert [lane.state for lane in head.wait()[0].lanes] == [
+        "preparing",
+        "preparing",
+        "waiting: no agent with bmg cards has driver=no",
+    ]
+
+    end_lease(head, "rolling", Problem(message="setup exited with status 1.", fatal=True))
+    end_lease(head, "lts")
+    lts, rolling, _ = head.wait()[0].lanes
+
+    assert (lts.state, rolling.verdict) == ("running", "failed")
+    assert "Preparing it failed on agent rolling." in rolling.notes
+
+
+def test_waiting_behind_its_own_run_is_no_time_in_the_queue_whatever_labels_name_the_agent(two_drivers, project):
+    head = two_drivers
+    wanted = {"a": {"driver": "lts"}, "b": {"agent": "lts"}, "elsewhere": {"driver": "no"}}
+    submit(head, project, {name: {"command": "x", "requires": labels} for name, labels in wanted.items()})
+    head.wait()
+    head.wait(120)
+    end_lease(head, "lts")
+    head.wait()
+
+    assert [lane.verdict for lane in head.wait(120)[0].lanes] == [None, None, "incomplete"]

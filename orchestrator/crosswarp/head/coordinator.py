@@ -11,7 +11,7 @@ from crosswarp.head.cluster import Cluster
 from crosswarp.head.contests import awaits_baseline
 from crosswarp.head.dispatching.dispatch import MOST_BARREN_LEASES
 from crosswarp.head.intake import Admitted
-from crosswarp.head.leases import Leases, workmates
+from crosswarp.head.leases import Leases, prepared_by
 from crosswarp.head.ledger import Lane, Lease, Ledger
 from crosswarp.head.observers import Held, Observer
 from crosswarp.head.ownership import STANDING
@@ -174,7 +174,7 @@ class Coordinator:
         elif lane.dispatch.has_work and lane.dispatch.barren_leases >= MOST_BARREN_LEASES:
             self._give_up(lane, f"{MOST_BARREN_LEASES} leases in a row ended before any test started.")
         for held in mine:
-            unneeded = not held.cards and not any(each.dispatch.has_work for each in workmates(lane))
+            unneeded = not held.cards and not any(each.dispatch.has_work for each in prepared_by(held))
             if lane.run.cancelled or overran or unneeded:
                 self.leases.abort(held)
         if not mine and not lane.dispatch.has_work and not awaits_baseline(lane):
@@ -190,19 +190,20 @@ class Coordinator:
         """Starting Ray, and the run's other lanes taking their turns, are not time in the queue."""
         folder = lane.spec.files_read_back()
         return self.cluster is None or any(
-            (needs(other), other.spec.requires) == (needs(lane), lane.spec.requires)
-            or (folder and other.spec.files_read_back() == folder)
+            held.lease.agent.meets(lane.spec.requires)
             for other in lane.run.lanes
             if self.leases.of(other)
+            and (needs(other) == needs(lane) or (folder and other.spec.files_read_back() == folder))
+            for held in self.leases.of(other)
         )
 
     def _set_states(self, lanes: Sequence[Lane], waits: Waits) -> None:
-        preparing = {(each.lease.lane.run, each.lease.lane.workspace) for each in self.held.values() if not each.cards}
+        preparing = {lane for held in self.held.values() if not held.cards for lane in prepared_by(held)}
         changed = []
         for lane in lanes:
             if any(held.cards for held in self.leases.of(lane)):
                 state = "collecting" if lane.dispatch.ids is None and lane.dispatch.divisible else "running"
-            elif (lane.run, lane.workspace) in preparing or self.leases.of(lane):
+            elif lane in preparing or self.leases.of(lane):
                 state = "preparing"
             elif awaits_baseline(lane):
                 state = "waiting: its baseline has yet to end"

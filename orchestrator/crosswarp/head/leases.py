@@ -124,9 +124,11 @@ class Leases:
 
     def _after_preparing(self, held: Held, problems: Sequence[Problem], ended: bool) -> None:
         lane = held.lease.lane
-        for other in workmates(lane):
-            for problem in problems if other.verdict is None else ():
+        for other in prepared_by(held) if problems else ():
+            for problem in problems:
                 self._ledger.give_up(other, problem)
+            if len(self._roster.agents) > 1:
+                self._ledger.journal.add_note(other.id, f"Preparing it failed on agent {held.lease.agent.name}.")
         if not ended:
             # One break in the head's link loses a set-up on every agent at once.
             lane.dispatch.barren_leases += not (self.of(lane) or held.lease.pardoned)
@@ -139,6 +141,11 @@ class Leases:
                 self.held[lease].remote.deliver(instruction)
 
 
-def workmates(lane: Lane) -> list[Lane]:
-    """The lanes of its run with the same workspace, itself included."""
-    return [other for other in lane.run.lanes if other.workspace == lane.workspace]
+def prepared_by(held: Held) -> list[Lane]:
+    """The unfinished lanes that could run in the workspace which this lease makes on its agent."""
+    lane, agent = held.lease.lane, held.lease.agent
+    return [
+        other
+        for other in lane.run.lanes
+        if other.workspace == lane.workspace and other.verdict is None and agent.meets(other.spec.requires)
+    ]

@@ -13,7 +13,7 @@ from crosswarp.store.state import State
 from crosswarp_agent.limits.disk import refusal
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.errors import InputError, NotFoundError, suggestion
-from crosswarp_jobs.farm import AGENT_LABEL, CORES, CardStatus, Forgotten, Holder, NodeState, Registration, Report
+from crosswarp_jobs.farm import CORES, CardStatus, Forgotten, Holder, NodeState, Registration, Report
 from crosswarp_jobs.gpu_types import TABLE, GpuType, Vendor
 from crosswarp_jobs.jobfile.planning import FarmTypes
 
@@ -87,7 +87,7 @@ class Roster:
                 self._cards.setdefault(_card_id(agent, card), (agent, card))
         kinds = [(agent, name, card.gpu_type) for name, (agent, card) in self._cards.items()]
         kinds += [(agent, name, CORES) for agent in self.agents.values() for name in _core_ids(agent)]
-        labels = {agent.agent: {AGENT_LABEL: agent.name, **agent.labels} for agent in self.agents.values()}
+        labels = {agent.agent: agent.all_labels() for agent in self.agents.values()}
         self._offers = [Offer(name, agent.agent, kind, labels[agent.agent]) for agent, name, kind in kinds]
         for agent in self.agents.values():
             self._assess(agent)

@@ -40,6 +40,11 @@ class Demand:
     deserves: int = 1
     """Up to this many leases, it has work enough to take cards from others."""
 
+    @property
+    def need(self) -> object:
+        """The same for lanes that the same agents could hold."""
+        return self.gpu_type, self.count, *self.requires.items()
+
     def accepts(self, offer: Offer) -> bool:
         return offer.gpu_type == self.gpu_type and self.requires.items() <= offer.labels.items()
 

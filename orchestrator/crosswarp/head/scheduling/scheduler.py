@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -29,7 +29,7 @@ class Decision:
     recalled: list[Grant] = field(default_factory=list)
     """Leases that are to end at their next test boundary."""
     ahead: dict[int, int] = field(default_factory=dict)
-    """For each lane left without a card, how many such lanes of its type come before it."""
+    """For each lane left without a card, how many such lanes come before it and could take a card that it could."""
     promised: set[int] = field(default_factory=set)
     """Lanes whose cards are being handed back."""
 
@@ -69,13 +69,21 @@ def place(
             unmet.append(demand)
         elif board.wants[demand.lane] > 0:
             heapq.heappush(queue, (board.rank(demand), age, demand))
-    decision, waiting = board.decision, Counter[str]()
-    for demand in unmet:
-        if not board.of_lane[demand.lane]:
-            decision.ahead[demand.lane] = waiting[demand.gpu_type]
-            waiting[demand.gpu_type] += 1
+    decision = board.decision
+    decision.ahead = _ahead([demand for demand in unmet if not board.of_lane[demand.lane]], board.agents_for)
     decision.grants += preparations(unmet, board.agents_for, board.idle_for, [*held, *decision.grants], prepared, now)
     return decision
+
+
+def _ahead(waiting: Sequence[Demand], able: Callable[[Demand], list[str]]) -> dict[int, int]:
+    ahead, agents, seen = dict[int, int](), dict[object, set[str]](), defaultdict[str, Counter[object]](Counter)
+    for demand in waiting:
+        if (need := demand.need) not in agents:
+            agents[need] = set(able(demand))
+        alike = seen[demand.gpu_type]
+        ahead[demand.lane] = sum(count for other, count in alike.items() if not agents[need].isdisjoint(agents[other]))
+        alike[need] += 1
+    return ahead
 
 
 class _Board:
@@ -136,8 +144,7 @@ class _Board:
 
     def agents_for(self, demand: Demand) -> list[str]:
         """Those that could hold one of its leases, were they idle."""
-        key = (demand.gpu_type, demand.count, *demand.requires.items())
-        if key not in self._able:
+        if (key := demand.need) not in self._able:
             offered = self._offers[demand.gpu_type].items()
             self._able[key] = [
                 agent for agent, offers in offered if len(offers) >= demand.count and demand.accepts(offers[0])

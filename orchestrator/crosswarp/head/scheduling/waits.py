@@ -71,11 +71,11 @@ class Waits:
             holders = [held for held in alike if not cards.isdisjoint(held.cards)]
             reason = f"every {what} is in use" if demand.count == 1 else f"no agent has {demand.count} free {what}s"
             if demand.folder:
-                reason += ", or the lane's folder is" + " in use" * (demand.count > 1)
+                reason += ", or the lane's folder is in use"
             elif demand.count == 1 and cards.difference(*(held.cards for held in holders)):
                 reason += ", kept for a larger lease, or not prepared"
             return reason + _naming(holders), True
-        wanted = f"a {what}" if demand.count == 1 else f"{demand.count} {what}s"
+        wanted = f"{what}s" if demand.count == 1 else f"{demand.count} {what}s"
         if not (cards := _usable(demand, self._everything)) and demand.requires:
             return f"no agent with {wanted} has " + ", ".join(f"{k}={v}" for k, v in demand.requires.items()), False
         if hindrance := self._roster.hindrance(sorted(cards)):
