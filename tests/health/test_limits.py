@@ -103,6 +103,17 @@ def test_a_run_goes_whole_even_from_tables_that_are_yet_to_be_written(db, tmp_pa
     assert [name for name in (*kept, *gone, fresh) if (tmp_path / name).exists()] == [*kept, fresh]
 
 
+def test_a_run_stays_until_its_replay_has_ended(db, tmp_path):
+    db.execute("INSERT INTO lanes (run, spec) VALUES (101, ?)", (json.dumps({"compile": {"replay": "2"}}),))
+
+    prune(tmp_path, Limits(history_size=1))
+    assert Records(db).compiles.replayable(2)
+
+    db.execute("UPDATE runs SET verdict = 'passed', finished_at = ? WHERE id = 101", (time.time(),))
+    prune(tmp_path, Limits(history_size=1))
+    assert not Records(db).compiles.replayable(2)
+
+
 def test_deleting_a_run_scans_no_table_that_grows_with_tests(db):
     statements = pruning.statements(pruning.references(db), "runs", "id = 1")
     steps = {row["detail"] for each in statements for row in db.execute(f"EXPLAIN QUERY PLAN {each}")}

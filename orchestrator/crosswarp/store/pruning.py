@@ -59,6 +59,15 @@ def statements(
     yield f"DELETE FROM {table} WHERE {where}"
 
 
+def is_being_replayed(db: sqlite3.Connection, run: int) -> bool:
+    """A head that starts again reads an unfinished replay's compiles anew."""
+    sql = (
+        "SELECT 1 FROM runs CROSS JOIN lanes ON lanes.run = runs.id"
+        " WHERE runs.verdict IS NULL AND json_extract(spec, '$.compile.replay') = ?"
+    )
+    return bool(db.execute(sql, (str(run),)).fetchone())
+
+
 def delete_run(db: sqlite3.Connection, run: int) -> None:
     with transaction(db):
         for statement in statements(references(db), "runs", "id = :run"):

@@ -40,7 +40,8 @@ def _prune_history(db: sqlite3.Connection, limits: Limits) -> int:
     for place, (run, finished_at) in enumerate(ended[:-1]):
         age = now - finished_at
         aged = age if place < len(ended) - limits.keep_runs else 0
-        if aged > limits.history_age or (age > _GRACE_SECONDS and pruning.bytes_in_use(db) > limits.history_size):
+        due = aged > limits.history_age or (age > _GRACE_SECONDS and pruning.bytes_in_use(db) > limits.history_size)
+        if due and not pruning.is_being_replayed(db, run):
             pruning.delete_run(db, run)
             deleted += 1
             # SQLite gives its write lock to whoever asks next, and the coordinator has to get a turn.
