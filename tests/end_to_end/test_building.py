@@ -4,10 +4,11 @@ from harness import write
 
 JOB = """
     gpus: [a770, rtx4090]
+    secrets: [TESTS_MARK]
     build:
       command: |
         echo $FLAVOUR >> "$BUILDS"
-        test $FLAVOUR != broken || { echo "no such flavour" >&2; exit 4; }
+        test $FLAVOUR != broken || { echo "no such flavour on $TESTS_MARK" >&2; exit 4; }
         test $FLAVOUR != barren || exit 0
         mkdir -p dist && echo "echo $FLAVOUR $RANDOM$RANDOM" > dist/tool && chmod +x dist/tool
       outputs: [dist]
@@ -24,6 +25,8 @@ JOB = """
 def test_each_variant_is_built_once_for_all_agents(farm, client, project):
     write(project, {"job.yaml": JOB})
     builds = client.folder / "builds"
+    # So that each agent uses its own value.
+    del client.env["TESTS_MARK"]
 
     lanes = client.run(project / "job.yaml", "--set", f"env.BUILDS={builds}").expect(1).lanes
 
@@ -33,7 +36,7 @@ def test_each_variant_is_built_once_for_all_agents(farm, client, project):
     assert len(set(seen)) == 2
     assert [lanes[f"{gpu}/sweet"]["verdict"] for gpu in ("a770", "rtx4090")] == ["passed", "passed"]
     for gpu in ("a770", "rtx4090"):
-        assert "build exited with status 4: no such flavour" in lanes[f"{gpu}/broken"]["error"]
+        assert "build exited with status 4: no such flavour on ***" in lanes[f"{gpu}/broken"]["error"]
     assert 'build left no file that matches "dist"' in lanes["a770/barren"]["error"]
     assert not list(farm.admin.home.glob("builds/*"))
 

@@ -9,12 +9,14 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from crosswarp_agent.access.masking import Mask
 from crosswarp_agent.host import Host
 from crosswarp_agent.http import PatientApi
 from crosswarp_agent.processes.commands import bash
 from crosswarp_agent.workspace import listing
 from crosswarp_agent.workspace.archive import MAX_SOURCE_FILES, unpack
 from crosswarp_agent.workspace.steps import PreparationError, Steps
+from crosswarp_jobs.events import Order
 from crosswarp_jobs.jobfile.model import BuildKeys
 from crosswarp_jobs.units import format_size
 
@@ -27,8 +29,8 @@ class Claim(BaseModel):
     error: str = ""
 
 
-def obtain(build: BuildKeys, folder: Path, env: Mapping[str, str], lease: int, host: Host, steps: Steps) -> None:
-    route = f"/leases/{lease}/build"
+def obtain(build: BuildKeys, folder: Path, env: Mapping[str, str], order: Order, host: Host, steps: Steps) -> None:
+    route = f"/leases/{order.lease}/build"
     with PatientApi(host.head_url, host.token) as head, tempfile.NamedTemporaryFile(dir=folder.parent) as file:
         archive = Path(file.name)
         while (claim := Claim.model_validate_json(head.call("POST", f"{route}/claim"))).state == "waiting":
@@ -45,7 +47,9 @@ def obtain(build: BuildKeys, folder: Path, env: Mapping[str, str], lease: int, h
             steps.run("build", bash(str(build.command)), env, folder, logged=True)
             _pack(build, folder, archive)
         except PreparationError as error:
-            head.call("POST", f"{route}/failure", json=Claim(state="failed", error=str(error)).model_dump())
+            # The other agents could not mask a value that only this one has.
+            said = Mask([host.env.get(name, "") for name in order.lane.secrets], [host.token]).text(str(error))
+            head.call("POST", f"{route}/failure", json=Claim(state="failed", error=said).model_dump())
             raise
         head.upload(route, archive)
 

@@ -21,7 +21,8 @@ from crosswarp_agent.workspace.archive import unpack
 from crosswarp_agent.workspace.git import Mirror
 from crosswarp_agent.workspace.interpreter import Interpreter, overlaid
 from crosswarp_agent.workspace.requirements import Requirements
-from crosswarp_agent.workspace.steps import PreparationError, Steps, try_lock
+from crosswarp_agent.workspace.steps import PreparationError, Steps, TransientError, try_lock
+from crosswarp_jobs.errors import NotFoundError
 from crosswarp_jobs.events import Order
 
 KEPT_WORKSPACES = 30
@@ -49,7 +50,7 @@ class Preparer:
     def __init__(self, order: Order, host: Host, steps: Steps) -> None:
         self._wanted = order.lane.preparation
         self._source = self._wanted.source
-        self._run_key, self._lease = order.run_key, order.lease
+        self._order, self._run_key = order, order.run_key
         self._host = host
         self._steps = steps
         # No name from the job is in this path: some suites act on words in it.
@@ -144,7 +145,10 @@ class Preparer:
             return
         archive = self._root / "source.tar.gz"
         with PatientApi(self._host.head_url, self._host.token) as head:
-            head.download(f"/snapshots/{self._source.snapshot}", archive)
+            try:
+                head.download(f"/snapshots/{self._source.snapshot}", archive)
+            except NotFoundError:
+                raise TransientError("The head no longer keeps the source's snapshot. Run the job again.") from None
         with archive.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != self._source.snapshot:
                 raise PreparationError("The source snapshot arrived damaged.")
@@ -164,7 +168,7 @@ class Preparer:
             requirements.install(self._root / "env", env, self._steps)
         private = overlay.environment(self._root / "env", env)
         if self._wanted.build:
-            outputs.obtain(self._wanted.build, self.folder, private, self._lease, self._host, self._steps)
+            outputs.obtain(self._wanted.build, self.folder, private, self._order, self._host, self._steps)
         if self._wanted.setup:
             self._steps.run("setup", bash(self._wanted.setup), private, self.folder, logged=True)
         return toolchain
