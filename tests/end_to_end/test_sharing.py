@@ -16,6 +16,7 @@ def test_gated(number):
     room, name = pathlib.Path(os.environ["ROOM"]), os.environ["NAME"]
     with (room / "order").open("a") as order:
         order.write(f"{name}{number} ")
+    pathlib.Path("log").write_text(str(number))
     while not (room / os.environ["GATE"]).exists():
         time.sleep(0.02)
 """
@@ -55,7 +56,9 @@ def test_an_urgent_run_cuts_in_at_a_test_boundary_a_light_user_passes_a_heavy_on
     farm, client, project
 ):
     room = Room(client, project)
-    nightly = room.submit("nightly", "--set", "timeout.queue=3s", gate="dawn", LOGNAME="heavy")
+    nightly = room.submit(
+        "nightly", "--set", "timeout.queue=3s", "--set", "artifacts=[log]", gate="dawn", LOGNAME="heavy"
+    )
     wait_for(lambda: room.order, "the first test")
     older = client.start_run(*room.arguments("older", "--concurrency", "pr-7", "--priority", "low"))
     older.await_line(rf"waiting.*: every rtx4090 card is in use \(run {nightly} of heavy\)")
@@ -73,6 +76,11 @@ def test_an_urgent_run_cuts_in_at_a_test_boundary_a_light_user_passes_a_heavy_on
     assert room.order == ["nightly0", "urgent0", "light0", "nightly1", "nightly2", "newer0"]
     result = ended(farm, nightly)
     assert result["verdict"] == "passed" and [len(test["attempts"]) for test in result["tests"]] == [1, 1, 1]
+    names = farm.get(f"/api/v1/runs/{nightly}/artifacts").json()
+    assert {name: farm.get(f"/api/v1/runs/{nightly}/artifact?name={name}").text for name in names} == {
+        "rtx4090/earlier-1/log": "0",
+        "rtx4090/log": "2",
+    }
 
 
 def test_lanes_share_a_card_and_a_lease_of_two_waits_its_turn(farm, client, project):

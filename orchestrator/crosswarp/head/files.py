@@ -1,6 +1,8 @@
 """Where the head keeps snapshots and artifacts, under names that cannot lead elsewhere."""
 
 import hashlib
+import itertools
+import os
 import re
 import tempfile
 from collections.abc import AsyncIterator
@@ -40,6 +42,16 @@ class Files:
         first = inside(folder, name)
         return first if self._senders.setdefault(first, agent) == agent else inside(folder / folder_name(agent), name)
 
+    def set_aside(self, run: int, lane: str, earlier: Path, later: Path) -> None:
+        """Each of a lane's leases starts pytest anew, so a later log of the same name need not hold the earlier one."""
+        if os.path.isfile(earlier) and not _begins_with(later, earlier):
+            folder = self.artifacts(run) / folder_name(lane)
+            places = (folder / f"earlier-{number}" / earlier.relative_to(folder) for number in itertools.count(1))
+            (place := next(each for each in places if not os.path.exists(each))).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            earlier.replace(place)
+
     async def receive(self, chunks: AsyncIterator[bytes], limit: int) -> tuple[Path, str]:
         """A temporary file with the request's body, and its SHA-256."""
         require_space(self.home)
@@ -56,6 +68,11 @@ class Files:
                 Path(file.name).unlink()
                 raise
         return Path(file.name), digest.hexdigest()
+
+
+def _begins_with(file: Path, start: Path) -> bool:
+    with file.open("rb") as whole, start.open("rb") as part:
+        return all(whole.read(len(piece)) == piece for piece in iter(lambda: part.read(1024**2), b""))
 
 
 def inside(folder: Path, name: str) -> Path:

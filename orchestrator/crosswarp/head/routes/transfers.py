@@ -1,5 +1,7 @@
 """Snapshots and artifacts, up and down."""
 
+import asyncio
+import contextlib
 import os
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -21,6 +23,7 @@ _MAX_SNAPSHOT_BYTES = MAX_SOURCE_BYTES * 5 // 4
 def router(services: Services) -> APIRouter:
     coordinator, files = services.coordinator, services.files
     routes, records = APIRouter(), coordinator.ledger.records
+    storing = asyncio.Lock()
 
     @routes.put("/snapshots/{digest}", status_code=204)
     async def put_snapshot(_: Runner, digest: str, request: Request) -> None:
@@ -41,7 +44,13 @@ def router(services: Services) -> APIRouter:
             raise InputError(f"Lease {lease} has ended.")
         inside(files.home, name)
         received, _digest = await files.receive(_body(request, MAX_ARTIFACT_BYTES), MAX_ARTIFACT_BYTES)
-        _move(received, files.new_artifact(held.lane.run.id, held.lane.spec.id, held.agent.name, name))
+        run, spec = held.lane.run.id, held.lane.spec
+        destination = files.new_artifact(run, spec.id, held.agent.name, name)
+        async with storing:
+            if spec.divisible:
+                with contextlib.suppress(OSError):
+                    await asyncio.to_thread(files.set_aside, run, spec.id, destination, received)
+            _move(received, destination)
 
     @routes.get("/runs/{run}/artifacts")
     async def artifacts(_: Reader, run: str) -> list[str]:
