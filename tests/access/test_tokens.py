@@ -172,6 +172,7 @@ def test_a_head_without_a_token_makes_one_and_prints_how_to_join(user):
         ("POST", "/runs", b"{not json", 422),
         ("POST", "/runs", b'{"secrets": {"A": "never-quoted"}}', 422),
         ("POST", "/runs", b'{"job_text": "pytset: x"}', 400),
+        ("POST", "/runs", b'{"job_text": "pytest: x", "gpus": ["\\ud800"]}', 422),
         ("POST", "/runs", b'{"job_text": "pytest: x", "folder": "/etc"}', 400),
         ("POST", "/runs", b" " * 5_000_000, 413),
         ("POST", "/runs", [b"{}"], 413),

@@ -1,12 +1,12 @@
 """The head's HTTP application."""
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from crosswarp.head.coordinator import Coordinator
 from crosswarp.head.files import Files
 from crosswarp.head.guarding.access import Access
-from crosswarp.head.guarding.gate import Gate
+from crosswarp.head.guarding.gate import Gate, require_text
 from crosswarp.head.intake import Intake
 from crosswarp.head.routes import (
     Services,
@@ -33,7 +33,7 @@ def create_app(coordinator: Coordinator, intake: Intake, access: Access, ray_tok
     if not intake.embedded:
         coordinator.observers.append(Warming(coordinator))
     for subject in (runs, comparisons, repro, schedules, cards, agents, tokens, transfers, outputs, kernels, upkeep):
-        app.include_router(subject.router(services), prefix="/api/v1")
+        app.include_router(subject.router(services), prefix="/api/v1", dependencies=[Depends(require_text)])
     app.include_router(metrics.router(services))
 
     @app.exception_handler(CrosswarpError)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from crosswarp_agent.compiles.sharing import opened, user_folder
-from crosswarp_jobs.errors import InputError, NotFoundError
+from crosswarp_jobs.errors import FarmError, InputError, NotFoundError
 from crosswarp_jobs.units import parse_size
 from crosswarp_probe.compiles.entries import BadEntryError
 
@@ -63,6 +63,8 @@ class KernelCache:
                     received.replace(path)
         except BadEntryError as error:
             raise InputError(f"The kernel was refused: {error}.") from None
+        except OSError as error:
+            raise FarmError(f"The head cannot store a kernel in {self._folder}: {error.strerror}.") from None
         finally:
             received.unlink(missing_ok=True)
 

@@ -1,9 +1,10 @@
 """What every request passes first: its token, its route's roles, and a limit on its size."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
 from starlette.datastructures import Headers
@@ -74,6 +75,15 @@ def roles_of(route: Any) -> tuple[Role, ...]:
 def _needs(dependant: Any) -> Iterator[Needs]:
     for each in dependant.dependencies if dependant else ():
         yield from [each.call] if isinstance(each.call, Needs) else _needs(each)
+
+
+async def require_text(request: Request) -> None:
+    """JSON can spell half of a surrogate pair, which can be neither stored nor quoted in a refusal."""
+    if getattr(request.scope["route"], "body_field", None):
+        try:
+            json.dumps(await request.json(), ensure_ascii=False).encode()
+        except ValueError:
+            raise HTTPException(422, "The request must be JSON, and all of its text valid Unicode.") from None
 
 
 async def _without_the_input(_: Request, error: RequestValidationError) -> JSONResponse:
