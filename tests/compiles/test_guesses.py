@@ -14,7 +14,7 @@ from crosswarp.store.needs import likely_tests
 from crosswarp_agent.compiles.capacity import CORES_VARIABLE, compile_cores
 from crosswarp_agent.workspace.steps import PreparationError
 from crosswarp_jobs.compiles import Needs
-from crosswarp_jobs.errors import InputError, NotFoundError
+from crosswarp_jobs.errors import FarmError, InputError, NotFoundError
 from crosswarp_probe.compiles import entries
 from crosswarp_probe.compiles.ahead import cores, shelf, sources
 from crosswarp_probe.compiles.ahead.agenda import Agenda, Job
@@ -149,6 +149,11 @@ def test_the_farms_cache_is_checked_bounded_and_kept_apart(tmp_path):
         with pytest.raises(InputError):
             put(*refused)
     assert list(tmp_path.iterdir()) == []
+
+    (tmp_path / "kernels").touch()
+    with pytest.raises(FarmError, match="cannot store a kernel"):
+        put(*kernel(0))
+    (tmp_path / "kernels").unlink()
 
     for number in range(3):
         put(*kernel(number))

@@ -47,9 +47,8 @@ class Files:
         if os.path.isfile(earlier) and not _begins_with(later, earlier):
             folder = self.artifacts(run) / folder_name(lane)
             places = (folder / f"earlier-{number}" / earlier.relative_to(folder) for number in itertools.count(1))
-            (place := next(each for each in places if not os.path.exists(each))).parent.mkdir(
-                parents=True, exist_ok=True
-            )
+            place = next(each for each in places if not os.path.exists(each))
+            place.parent.mkdir(parents=True, exist_ok=True)
             earlier.replace(place)
 
     async def receive(self, chunks: AsyncIterator[bytes], limit: int) -> tuple[Path, str]:

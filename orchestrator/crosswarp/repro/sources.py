@@ -31,7 +31,7 @@ def recover(source: Source, home: Path, *, embedded: bool) -> Recovered:
     if kept and not (source.in_place and here):
         return Recovered(copy)
     if not (source.in_place and here):
-        raise InputError(f"The source is gone: no snapshot of {source.path} is kept, and the folder is not here.")
+        raise InputError(f"The source is gone: no snapshot of {source.path} is kept. Run the job again.")
     now = snapshot.describe(Source(path=source.path), None)
     if archive and kept:
         if not (changed := _changed(archive, now, home)):
