@@ -1,8 +1,10 @@
 """What is learnt from a real worker that has crashed."""
 
+import contextlib
 import os
 import re
 import resource
+import select
 import subprocess
 import sys
 import tempfile
@@ -18,6 +20,7 @@ from crosswarp_agent.lease.context import Context
 from crosswarp_agent.lease.link import Link
 from crosswarp_agent.processes import debugger, postmortem
 from crosswarp_agent.processes.commands import Limit, run_within
+from crosswarp_agent.processes.output import OutputPipe
 from crosswarp_agent.processes.scripts import run_script
 from crosswarp_jobs.cards import Card
 from crosswarp_jobs.events import Order
@@ -89,6 +92,18 @@ def test_the_faulting_thread_has_its_native_stack_and_the_signature_ignores_it(f
     assert "native stack" not in ends[1].report
     assert [end.signal for end in ends] == ["SIGSEGV"] * 2
     assert diagnose(ends[0]) == diagnose(ends[1])
+
+
+def test_a_fault_handler_cannot_get_past_its_first_write_until_the_pipe_is_widened():
+    with contextlib.closing(OutputPipe()) as pipe:
+        pipe.narrow()
+        os.write(pipe.writer, b"Fatal ")
+        assert not select.select([], [pipe.writer], [], 0)[1]
+
+        pipe.widen()
+        for word in (b"Python ", b"error"):
+            os.write(pipe.writer, word)
+        assert pipe.take() == "Fatal Python error"
 
 
 def test_a_child_that_crashes_does_not_use_up_the_workers_stack(folder):

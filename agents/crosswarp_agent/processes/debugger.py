@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from crosswarp_agent.processes.commands import Limit, run_within
+from crosswarp_agent.processes.output import OutputPipe
 
 STACKS_VARIABLE = "CROSSWARP_NATIVE_STACKS"
 SPENT = "Not taken, since this lease's crashes have used their time with the debugger. `crosswarp repro` takes one."
@@ -59,27 +60,30 @@ def find(env: Mapping[str, str]) -> str | None:
 class Trap:
     """Has the kernel stop a process, with all its threads, as soon as its fault handler writes to a pipe."""
 
-    def __init__(self, reader: int, pid: int, env: Mapping[str, str], cwd: Path) -> None:
-        self._reader, self._pid, self._env, self._cwd = reader, pid, env, cwd
+    def __init__(self, pipe: OutputPipe, pid: int, env: Mapping[str, str], cwd: Path) -> None:
+        self._pipe, self._pid, self._env, self._cwd = pipe, pid, env, cwd
         self._gdb = find(env)
         self.stack, self.seconds = "", 0.0
         self._sprung_at: float | None = None
         if self._gdb:
+            # The signal goes to the main thread, and another could be through its handler before that one gets a core.
+            pipe.narrow()
             with contextlib.suppress(OSError):
-                fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGSTOP)
-                fcntl.fcntl(reader, fcntl.F_SETOWN, pid)
-                fcntl.fcntl(reader, fcntl.F_SETFL, fcntl.fcntl(reader, fcntl.F_GETFL) | os.O_ASYNC)
+                fcntl.fcntl(pipe.reader, fcntl.F_SETSIG, signal.SIGSTOP)
+                fcntl.fcntl(pipe.reader, fcntl.F_SETOWN, pid)
+                fcntl.fcntl(pipe.reader, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
 
     def spring(self) -> None:
         """The pipe has data. The caller has to continue the process afterwards."""
         if self._sprung_at or not self._gdb:
             return
         began, stopped = time.monotonic(), self._stopped()
-        fcntl.fcntl(self._reader, fcntl.F_SETFL, fcntl.fcntl(self._reader, fcntl.F_GETFL) & ~os.O_ASYNC)
+        fcntl.fcntl(self._pipe.reader, fcntl.F_SETFL, os.O_NONBLOCK)
         if not _allowance.left(self._env):
             self.stack = SPENT
         elif stopped:
             self.stack = _attach(self._gdb, self._pid, self._cwd)
+        self._pipe.widen()
         self._sprung_at = time.monotonic()
         self.seconds = self._sprung_at - began
 

@@ -39,10 +39,22 @@ class OutputPipe:
     def __init__(self) -> None:
         self.reader, self.writer = os.pipe()
         os.set_blocking(self.reader, False)
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(self.reader, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._kept = HeadAndTail()
         self.before_draining: Callable[[], None] = lambda: None
+        self.widen()
+
+    def narrow(self) -> None:
+        """Hold one write, however short, so that the next one waits for a `drain`."""
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(self.reader, fcntl.F_SETPIPE_SZ, 1)
+            fcntl.fcntl(self.writer, fcntl.F_SETFL, os.O_DIRECT)
+
+    def widen(self) -> None:
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(self.writer, fcntl.F_SETFL, 0)
+            fcntl.fcntl(self.reader, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        # A read ends with a write that was made while it was narrow.
+        self.drain()
 
     def drain(self) -> None:
         """One read takes all that the pipe holds, so a flood cannot keep the reader here."""

@@ -26,7 +26,7 @@ def run_script(
         given = {**env, PIPE_VARIABLE: describe_pipe(faults.writer)} if debugger.find(env) else env
         tree = ProcessTree(bash(script), given, cwd, output.writer, pass_fds=[faults.writer], expendable=True)
         held.enter_context(tree)
-        trap = debugger.Trap(faults.reader, tree.pid, env, cwd)
+        trap = debugger.Trap(faults, tree.pid, env, cwd)
         try:
             while tree.wait(0) is None and (trap.dying or not (limit := overrun())):
                 if faults.reader in readable([output.reader, faults.reader, tree.fileno()], TICK):

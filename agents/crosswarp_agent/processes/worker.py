@@ -54,7 +54,7 @@ class Worker:
         self._messages: deque[Message] = deque()
         self._sampled_at: int | None = None
         self._next_sample = 0.0
-        self._trap = debugger.Trap(self._faults.reader, self._tree.pid, env, cwd)
+        self._trap = debugger.Trap(self._faults, self._tree.pid, env, cwd)
         pipes = {"session_fd": self.session.writer, "stack_fd": self._stacks.writer, "fault_fd": self._faults.writer}
         self.send({**settings, **pipes, "debugger": os.getpid() if debugger.find(env) else None})
 
