@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from crosswarp_jobs.skip_lists import split_id
+
 MOST_REPEATS = 1000
 BUNDLE = "bundle.tar.gz"
 
@@ -122,8 +124,7 @@ def package_of(requirement: str) -> str:
 
 
 def function_of(test: str) -> str:
-    file, mark, rest = test.partition("::")
-    return file + mark + rest.partition("[")[0]
+    return test.removesuffix(split_id(test)[2])
 
 
 def overall(findings: Iterable[Finding | None]) -> Reproduction | None:

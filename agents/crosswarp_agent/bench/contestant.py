@@ -44,7 +44,7 @@ class Contestant:
                 self.link.emit(Logged(title=f"bench, round {number}", text=output))
 
         instruments.begin()
-        ended, reading, found = command.execute(self._context_for(number, results), 0, keep)
+        ended, reading = command.execute(self._context_for(number, results), 0, keep)
         conditions = instruments.end()
         for name, seconds in reading.times.items():
             self._times[name] += seconds
@@ -66,7 +66,7 @@ class Contestant:
             self.link.emit(Problem(message=problem))
         self.out = not ended.ok or not any(self.levels.values())
         if not ended.ok:
-            self._fail(number, ended, reading, found)
+            self._fail(number, ended, reading, ended.postmortem)
 
     def _note_a_guess(self, series: Sequence[Series]) -> None:
         costs = (each for each in series if "provider" in each.params and not each.higher_is_better)

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from crosswarp_agent.compiles.meter import Meter, Reading
 from crosswarp_agent.kinds import junit
 from crosswarp_agent.lease.context import Context
-from crosswarp_agent.processes.commands import Exit
 from crosswarp_agent.processes.output import last_words
 from crosswarp_agent.processes.scripts import run_script
 from crosswarp_agent.processes.tree import signal_name
+from crosswarp_agent.processes.worker import Death
 from crosswarp_agent.workspace import listing
 from crosswarp_jobs.events import Collected, Finished, Logged, Problem, Started
 from crosswarp_jobs.results import Outcome
@@ -25,17 +25,16 @@ def run(context: Context) -> None:
         _run_as_one_test(context)
 
 
-def execute(context: Context, position: int | None, keep: Callable[[str], None]) -> tuple[Exit, Reading, str]:
-    """The text is what else can be said of a command that died."""
+def execute(context: Context, position: int | None, keep: Callable[[str], None]) -> tuple[Death, Reading]:
     meter = Meter(context)
     meter.start("test", many_tests=True)
     env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **meter.env}
     ended = run_script(context.lane.command, env, context.cwd, meter.overrun, keep)
     meter.postpone(ended.postmortem_seconds)
-    return ended, meter.read(position, ended), ended.postmortem
+    return ended, meter.read(position, ended)
 
 
-def _execute(context: Context, position: int | None) -> tuple[Exit, Reading, str]:
+def _execute(context: Context, position: int | None) -> tuple[Death, Reading]:
     return execute(context, position, lambda output: context.link.emit(Logged(title="command", text=output)))
 
 
@@ -43,7 +42,7 @@ def _run_as_one_test(context: Context) -> None:
     link = context.link
     link.plan(Collected(ids=[context.lane.suite or "command"]))
     link.emit(Started(position=0, worker=_WORKER))
-    ended, reading, found = _execute(context, 0)
+    ended, reading = _execute(context, 0)
     outcome: Outcome = (
         "passed" if ended.ok else "timeout" if ended.overran else "crashed" if ended.status < 0 else "failed"
     )
@@ -53,7 +52,7 @@ def _run_as_one_test(context: Context) -> None:
             outcome=outcome,
             **reading.times,
             in_compiler=reading.interrupted is not None,
-            report="" if ended.ok else f"The command {ended}{reading.doing}.\n{found}".strip(),
+            report="" if ended.ok else f"The command {ended}{reading.doing}.\n{ended.postmortem}".strip(),
             output=ended.output,
             signal=signal_name(ended.status),
         )
@@ -63,13 +62,13 @@ def _run_as_one_test(context: Context) -> None:
 def _run_with_reports(context: Context) -> None:
     link = context.link
     before = listing.matching(context.cwd, context.lane.junit)
-    ended, reading, found = _execute(context, None)
+    ended, reading = _execute(context, None)
     cases = _read_reports(context, before)
     if not ended.ok:
         died = bool(ended.overran) or ended.status < 0
         cause = f"{reading.doing}." if died else f": {last_words(ended.output) or 'it printed nothing.'}"
         message = f"The command {ended}{cause}"
-        log = f"{ended.output}\n{found}" if found else ended.output
+        log = f"{ended.output}\n{ended.postmortem}" if ended.postmortem else ended.output
         link.emit(Problem(message=message, log=log, signal=ended.crash_signal, unless_failed=ended.status == 1))
     ids = [case.id for case in cases]
     if link.plan(Collected(ids=ids)) != ids:

@@ -17,7 +17,7 @@ from crosswarp_agent.workspace.git import git_environment
 from crosswarp_agent.workspace.steps import PreparationError
 from crosswarp_jobs.events import Noted
 from crosswarp_jobs.lanes import LaneSpec
-from crosswarp_jobs.repeats import Installed
+from crosswarp_jobs.repeats import Installed, package_of
 
 _NEVER_BORROWED = ("__pycache__", ".pytest_cache", ".git")
 
@@ -50,22 +50,18 @@ def packages(folders: Iterable[Path]) -> dict[str, str]:
         with contextlib.suppress(OSError):
             for entry in sorted(os.listdir(folder)):
                 if named := re.fullmatch(r"([\w.]+)-([\w.+!]+)(?:-py[\d.]+)?\.(?:dist|egg)-info", entry, re.ASCII):
-                    found.setdefault(_plain(named[1]), named[2])
+                    found.setdefault(package_of(named[1]), named[2])
     return found
 
 
 def in_place_of(requirement: str, installed: Mapping[str, str]) -> str | None:
     """Another release than the pinned one, if that is what is installed. Suffixes such as `+xpu` are not compared."""
     package, _, wanted = requirement.partition("==")
-    if not (found := installed.get(name := _plain(package.partition("[")[0]))):
+    if not (found := installed.get(name := package_of(package))):
         return None
     ours, theirs = (map(int, re.split(r"[^\d.]", each)[0].replace(".", " ").split()) for each in (wanted, found))
     pairs = list(itertools.zip_longest(ours, theirs, fillvalue=0))[: wanted.count(".") if "*" in wanted else None]
     return f"{name} {found}" if any(one != other for one, other in pairs) else None
-
-
-def _plain(package: str) -> str:
-    return re.sub(r"[-_.]+", "-", package).lower()
 
 
 def _standing_in(context: Context, sites: Sequence[str]) -> Context:

@@ -61,7 +61,7 @@ class Trap:
     """Has the kernel stop a process, with all its threads, as soon as its fault handler writes to a pipe."""
 
     def __init__(self, pipe: OutputPipe, pid: int, env: Mapping[str, str], cwd: Path) -> None:
-        self._pipe, self._pid, self._env, self._cwd = pipe, pid, env, cwd
+        self._pipe, self._pid, self.env, self.cwd = pipe, pid, env, cwd
         self._gdb = find(env)
         self.stack, self.seconds = "", 0.0
         self._sprung_at: float | None = None
@@ -79,10 +79,10 @@ class Trap:
             return
         began, stopped = time.monotonic(), self._stopped()
         fcntl.fcntl(self._pipe.reader, fcntl.F_SETFL, os.O_NONBLOCK)
-        if not _allowance.left(self._env):
+        if not _allowance.left(self.env):
             self.stack = SPENT
         elif stopped:
-            self.stack = _attach(self._gdb, self._pid, self._cwd)
+            self.stack = _attach(self._gdb, self._pid, self.cwd)
         self._pipe.widen()
         self._sprung_at = time.monotonic()
         self.seconds = self._sprung_at - began

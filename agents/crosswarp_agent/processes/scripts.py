@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from crosswarp_agent.processes import debugger, postmortem
+from crosswarp_agent.processes import debugger
 from crosswarp_agent.processes.commands import TICK, Exit, Limit, bash
 from crosswarp_agent.processes.output import OutputPipe
 from crosswarp_agent.processes.tree import ProcessTree, readable
@@ -40,6 +40,4 @@ def run_script(
             keep(text := output.take() + faults.take())
     # The shell passes on its child's fatal signal as 128 plus the number.
     ended = Exit(128 - status if status - 128 in _FATAL else status, text, limit)
-    began = time.monotonic()
-    found = postmortem.examine(ended, env, cwd, since, stack=trap.stack)
-    return Death(ended.status, text, limit, "", found, trap.seconds + time.monotonic() - began)
+    return Death.examined(ended, trap, since)

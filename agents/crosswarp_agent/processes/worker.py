@@ -34,11 +34,17 @@ class Death(Exit):
     """The last kernel and the native stack. It goes last in a report."""
     postmortem_seconds: float = 0
 
+    @classmethod
+    def examined(cls, ended: Exit, trap: debugger.Trap, since: float, pid: int | None = None, stack: str = "") -> Self:
+        began = time.monotonic()
+        found = postmortem.examine(ended, trap.env, trap.cwd, since, pid, trap.stack)
+        return cls(ended.status, ended.output, ended.overran, stack, found, trap.seconds + time.monotonic() - began)
+
 
 class Worker:
     def __init__(self, python: str, module: str, settings: Message, env: Mapping[str, str], cwd: Path) -> None:
         self._resources = contextlib.ExitStack()
-        self._env, self._cwd, self._since = env, cwd, time.time()
+        self._since = time.time()
         self.output, self.session, self._stacks, self._faults = (
             self._resources.enter_context(contextlib.closing(OutputPipe())) for _ in range(4)
         )
@@ -128,10 +134,7 @@ class Worker:
         return self._death(Exit(-signal.SIGKILL, self.output.take(), limit))
 
     def _death(self, ended: Exit) -> Death:
-        began = time.monotonic()
-        found = postmortem.examine(ended, self._env, self._cwd, self._since, self._tree.pid, self._trap.stack)
-        seconds = self._trap.seconds + time.monotonic() - began
-        return Death(ended.status, ended.output, ended.overran, self._stack(), found, seconds)
+        return Death.examined(ended, self._trap, self._since, self._tree.pid, self._stack())
 
     def _stack(self) -> str:
         text = self._faults.take() or self._stacks.take()
